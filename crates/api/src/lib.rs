@@ -1,0 +1,22 @@
+//! Slipway's custom resources, and thin types for the kinds of other projects that it reads or writes.
+//!
+//! Data only: no client and no I/O. Doc comments on the resources' fields become the CRDs'
+//! descriptions, so they are written for `kubectl explain`.
+//!
+//! Specs gain optional fields from release to release, so their structs are `#[non_exhaustive]`:
+//! start from `Default` and set fields.
+
+pub mod gateway;
+pub mod prometheus;
+mod resources;
+pub mod vllm_service;
+
+pub use resources::{Quantity, Resources};
+pub use vllm_service::VllmService;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+/// Every CRD that Slipway installs.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![vllm_service::crd()]
+}

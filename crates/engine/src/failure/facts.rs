@@ -1,0 +1,189 @@
+//! The little that is worth keeping of a pod, and of its Events.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+use k8s_openapi::jiff::Timestamp;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodFacts {
+    pub name: String,
+    pub uid: String,
+    /// Its controller, such as a ReplicaSet.
+    pub owner: String,
+    pub created: Timestamp,
+    /// When it was created or, if later, last stopped being ready.
+    pub unready_since: Timestamp,
+    pub terminating: bool,
+    pub node: Option<String>,
+    /// Its own address and HTTP port. A pod on the host's network has none of its own.
+    pub address: Option<std::net::SocketAddr>,
+    pub stage: Stage,
+    /// How the container that holds the pod back last ended.
+    pub last_exit: Option<Box<Exit>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Stage {
+    /// No scheduler has spoken.
+    Unseen {
+        scheduler: String,
+    },
+    Unschedulable {
+        message: String,
+        nominated: bool,
+    },
+    /// Volumes are being mounted, or images pulled.
+    #[default]
+    Creating,
+    /// The kubelet cannot start a container.
+    Blocked {
+        reason: String,
+        message: String,
+    },
+    /// A container is running, or is about to again.
+    Starting,
+    Ready,
+    /// Evicted or rejected by its node. It will not run again.
+    Ended {
+        reason: String,
+        message: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    pub container: String,
+    pub is_engine: bool,
+    pub code: i32,
+    pub reason: String,
+    pub message: String,
+    pub started: Timestamp,
+    pub finished: Timestamp,
+    /// How many times it has ended, this time included.
+    pub count: i32,
+    /// The kubelet has moved on, so this run's log is the "previous" one.
+    pub is_previous: bool,
+    /// The seconds that the startup probe allows, and between its tries.
+    pub startup_probe: Option<(i64, i64)>,
+}
+
+impl PodFacts {
+    pub fn of(pod: Pod, engine: &str, port_name: &str) -> Self {
+        let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+        let condition =
+            |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+        let container = spec.containers.iter().find(|container| container.name == engine);
+        let is_done = |state: &ContainerStatus| {
+            state.ready || state.state.iter().any(|now| now.terminated.iter().any(|end| end.exit_code == 0))
+        };
+        let unready = status.container_statuses.iter().flatten().filter(|state| !state.ready);
+        let holding = status.init_container_statuses.iter().flatten().find(|state| !is_done(state));
+        let holding =
+            holding.or_else(|| unready.min_by_key(|state| (state.restart_count == 0, state.name != engine)));
+        let waiting = holding.and_then(|state| state.state.as_ref()?.waiting.as_ref());
+        let text = |text: &Option<String>| text.clone().unwrap_or_default();
+
+        let stage = if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
+            Stage::Ended { reason: text(&status.reason), message: text(&status.message) }
+        } else if condition("Ready").is_some_and(|ready| ready.status == "True") {
+            Stage::Ready
+        } else if let Some(refusal) =
+            condition("PodScheduled").filter(|scheduled| scheduled.status == "False")
+        {
+            Stage::Unschedulable {
+                message: text(&refusal.message),
+                nominated: status.nominated_node_name.is_some(),
+            }
+        } else if spec.node_name.is_none() && holding.is_none() {
+            Stage::Unseen { scheduler: text(&spec.scheduler_name) }
+        } else {
+            match waiting.map(|waiting| (text(&waiting.reason), text(&waiting.message))) {
+                None if holding.is_none() && status.phase.as_deref() != Some("Running") => Stage::Creating,
+                None => Stage::Starting,
+                Some((reason, message)) => match reason.as_str() {
+                    "" | "ContainerCreating" | "PodInitializing" => Stage::Creating,
+                    "CrashLoopBackOff" => Stage::Starting,
+                    _ => Stage::Blocked { reason, message },
+                },
+            }
+        };
+        let last_exit = holding.filter(|_| stage != Stage::Ready).and_then(|state| {
+            let current = state.state.as_ref().and_then(|now| now.terminated.as_ref());
+            let end = current.or_else(|| state.last_state.as_ref()?.terminated.as_ref())?;
+            let is_running = state.state.iter().any(|now| now.running.is_some());
+            let probe = container.and_then(|container| container.startup_probe.as_ref());
+            Some(Box::new(Exit {
+                container: state.name.clone(),
+                is_engine: state.name == engine,
+                code: end.exit_code,
+                reason: text(&end.reason),
+                message: text(&end.message),
+                started: end.started_at.as_ref().map(|time| time.0).unwrap_or_default(),
+                finished: end.finished_at.as_ref().map(|time| time.0).unwrap_or_default(),
+                count: state.restart_count.saturating_add(i32::from(!is_running)),
+                is_previous: current.is_none(),
+                startup_probe: probe
+                    .map(|probe| (crate::pod::allowance(probe), probe.period_seconds.unwrap_or(10).into())),
+            }))
+        });
+        let port = container.and_then(|container| {
+            container.ports.iter().flatten().find(|port| port.name.as_deref() == Some(port_name))
+        });
+        let ip =
+            status.pod_ip.as_ref().filter(|_| spec.host_network != Some(true)).and_then(|ip| ip.parse().ok());
+        let owner =
+            pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let created = pod.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default();
+        Self {
+            owner: owner.map(|owner| owner.name.clone()).unwrap_or_default(),
+            name: pod.metadata.name.unwrap_or_default(),
+            uid: pod.metadata.uid.unwrap_or_default(),
+            created,
+            unready_since: condition("Ready")
+                .and_then(|ready| ready.last_transition_time.as_ref())
+                .map_or(created, |time| time.0),
+            terminating: pod.metadata.deletion_timestamp.is_some(),
+            address: ip
+                .zip(port.and_then(|port| u16::try_from(port.container_port).ok()))
+                .map(|(ip, port)| std::net::SocketAddr::new(ip, port)),
+            node: spec.node_name,
+            stage,
+            last_exit,
+        }
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.stage == Stage::Ready && !self.terminating
+    }
+
+    /// Whether it counts as a replica.
+    pub fn is_active(&self) -> bool {
+        !self.terminating && !matches!(self.stage, Stage::Ended { .. })
+    }
+
+    pub fn age_seconds(&self, now: Timestamp) -> i64 {
+        now.duration_since(self.created).as_secs()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodEvent {
+    pub reason: String,
+    pub message: String,
+    pub last_seen: Timestamp,
+}
+
+impl PodEvent {
+    pub fn of(event: Event) -> Self {
+        let times = [
+            event.series.and_then(|series| series.last_observed_time).map(|time| time.0),
+            event.last_timestamp.map(|time| time.0),
+            event.event_time.map(|time| time.0),
+            event.metadata.creation_timestamp.map(|time| time.0),
+        ];
+        Self {
+            reason: event.reason.unwrap_or_default(),
+            message: event.message.unwrap_or_default(),
+            last_seen: times.into_iter().flatten().next().unwrap_or_default(),
+        }
+    }
+}

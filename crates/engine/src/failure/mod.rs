@@ -1,0 +1,98 @@
+//! Why an engine is not serving: a reason, the evidence, and what to change.
+
+mod exit;
+mod facts;
+mod log;
+mod placement;
+
+pub use exit::{Circumstances, exit};
+pub use facts::{Exit, PodEvent, PodFacts, Stage};
+pub use log::ErrorLog;
+pub use placement::{
+    QuotaShortfall, SCHEDULER_PATIENCE_SECONDS, Surroundings, before_start, quota_shortfalls, refused,
+    short_resources,
+};
+
+use slipway_process::Problem;
+
+use crate::secrets::redact;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::upper_case_acronyms, reason = "the variants' names are the status's reasons")]
+pub enum Reason {
+    Unschedulable,
+    SchedulerNotRunning,
+    PodsRefused,
+    ImagePullFailed,
+    SecretMissing,
+    VolumeMountFailed,
+    Evicted,
+    HostOutOfMemory,
+    StartupTimedOut,
+    ModelNotFound,
+    ModelAccessDenied,
+    ModelHubUnreachable,
+    ModelUnsupported,
+    RemoteCodeRequired,
+    ContextTooLong,
+    KVCacheTooSmall,
+    GPUMemoryInUse,
+    GPUOutOfMemory,
+    DtypeUnsupported,
+    TensorParallelMismatch,
+    NoGPUInContainer,
+    DriverTooOld,
+    SharedMemoryTooSmall,
+    UnknownArgument,
+    InvalidArgument,
+    InitContainerFailed,
+    EngineStalled,
+    EngineCrashed,
+}
+
+impl Reason {
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    /// Whether another engine on the same card could be the cause.
+    pub fn is_about_gpu_memory(self) -> bool {
+        matches!(self, Self::GPUMemoryInUse | Self::GPUOutOfMemory | Self::KVCacheTooSmall)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub reason: Reason,
+    pub evidence: String,
+    pub fix: String,
+    /// Waiting will not help.
+    pub lasting: bool,
+}
+
+impl Failure {
+    fn new(reason: Reason, evidence: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { reason, evidence: evidence.into(), fix: fix.into(), lasting: true }
+    }
+
+    fn lasting_if(self, lasting: bool) -> Self {
+        Self { lasting, ..self }
+    }
+
+    /// The only way out of this module for evidence, so that it is always redacted, and before it is cut short.
+    pub fn problem(&self, known_secrets: &[String]) -> Problem {
+        Problem::new(
+            self.reason.name(),
+            redact(&self.evidence, known_secrets),
+            redact(&self.fix, known_secrets),
+        )
+    }
+}
+
+/// The whole number that follows `marker`, with or without thousands commas.
+fn number_after(text: &str, marker: &str) -> Option<u64> {
+    let rest = text.split_once(marker)?.1.trim_start_matches([' ', '(', '=']);
+    let digits: String =
+        rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(|c| *c != ',').collect();
+    digits.parse().ok()
+}

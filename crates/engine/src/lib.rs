@@ -1,0 +1,14 @@
+//! What Slipway knows of vLLM: its arguments, the pod that it is safe in, how it fails, its metrics,
+//! and how much memory a model needs.
+//!
+//! Internal: nothing here is a promise to other projects. No I/O, and no Slipway kind.
+#![allow(missing_docs, reason = "internal")]
+
+pub mod accelerators;
+pub mod alerts;
+pub mod arguments;
+pub mod failure;
+pub mod metrics;
+pub mod pod;
+pub mod secrets;
+pub mod stall;

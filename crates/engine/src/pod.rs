@@ -1,0 +1,291 @@
+//! The pod that vLLM is safe in. Each default fills a silence: nothing that is set is changed.
+
+use k8s_openapi::api::core::v1::{
+    Container, EmptyDirVolumeSource, EnvVar, EnvVarSource, ExecAction, HTTPGetAction, LifecycleHandler,
+    ObjectFieldSelector, PodSpec, Probe, SeccompProfile, Toleration, Volume, VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use crate::accelerators;
+
+pub const CACHE_VOLUME: &str = "cache";
+pub const CACHE_PATH: &str = "/slipway/cache";
+const HOME_PATH: &str = "/slipway/home";
+const SHM_PATH: &str = "/dev/shm";
+
+pub const DEFAULT_STARTUP_SECONDS: u32 = 30 * 60;
+pub const DEFAULT_DRAIN_SECONDS: u32 = 120;
+/// For gateways and kube-proxy to stop sending new requests.
+const WITHDRAWAL_SECONDS: u32 = 5;
+/// For the engine to exit once it has been told to.
+const EXIT_SECONDS: u32 = 20;
+/// For a node to arrive and pull an image of many gigabytes.
+const PLACEMENT_SECONDS: i64 = 20 * 60;
+
+/// On SIGTERM vLLM drops its streams, or with `--shutdown-timeout` answers new requests with 500s,
+/// so the wait has to come before the signal. The image has Python, and may have no curl. Without
+/// the `vllm:` series, as under `--disable-log-stats`, the script counts open connections instead.
+const DRAIN_SCRIPT: &str = include_str!("drain.py");
+
+/// What the defaults depend on.
+#[derive(Clone, Debug)]
+pub struct Engine<'a> {
+    pub container: &'a str,
+    /// The name of the container's HTTP port.
+    pub port_name: &'a str,
+    pub port: u16,
+    pub startup_seconds: u32,
+    /// 0 turns the drain off.
+    pub drain_seconds: u32,
+    /// The engine's own `--shutdown-timeout`.
+    pub shutdown_seconds: u32,
+}
+
+impl Engine<'_> {
+    /// The port opens only once the model is loaded. A liveness probe that fired before then would
+    /// kill the engine for ever.
+    fn startup_probe(&self) -> Probe {
+        health_probe(
+            self.port_name,
+            2,
+            5,
+            i32::try_from(self.startup_seconds.div_ceil(2)).unwrap_or(i32::MAX),
+        )
+    }
+
+    fn readiness_probe(&self) -> Probe {
+        health_probe(self.port_name, 5, 5, 3)
+    }
+
+    fn liveness_probe(&self) -> Probe {
+        health_probe(self.port_name, 20, 10, 6)
+    }
+
+    /// Gives the pod the safe defaults. The container's command and arguments are not touched.
+    pub fn make_safe(&self, pod: &mut PodSpec) {
+        let Some(index) = pod.containers.iter().position(|container| container.name == self.container) else {
+            return;
+        };
+        let mut container = pod.containers.remove(index);
+        container.startup_probe.get_or_insert_with(|| self.startup_probe());
+        container.readiness_probe.get_or_insert_with(|| self.readiness_probe());
+        container.liveness_probe.get_or_insert_with(|| self.liveness_probe());
+        container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".to_owned());
+        // A Service named `vllm` would set VLLM_PORT=tcp://…, which the engine refuses.
+        pod.enable_service_links.get_or_insert(false);
+        if pod.host_ipc != Some(true) {
+            // The runtime's 64 MiB breaks tensor parallelism.
+            scratch(pod, &mut container, "shm", SHM_PATH, Some("Memory"));
+        }
+        give_home(pod, &mut container);
+        confine(pod, &mut container);
+        place_on_accelerators(pod, &mut container);
+        self.drain(pod, &mut container);
+        pod.containers.insert(index, container);
+    }
+
+    /// A `progressDeadlineSeconds` that a healthy rollout never meets.
+    pub fn progress_deadline(&self, pod: &PodSpec) -> i32 {
+        let startup = pod
+            .containers
+            .iter()
+            .filter_map(|container| container.startup_probe.as_ref())
+            .map(allowance)
+            .max();
+        let loading = startup.unwrap_or(0).max(self.startup_seconds.into());
+        let total = loading
+            .saturating_add(pod.termination_grace_period_seconds.unwrap_or(30))
+            .saturating_add(PLACEMENT_SECONDS);
+        // The largest value means "no deadline".
+        total.min(i64::from(i32::MAX) - 1) as i32
+    }
+
+    fn drain(&self, pod: &mut PodSpec, container: &mut Container) {
+        let waiting = if self.drain_seconds == 0 { 0 } else { WITHDRAWAL_SECONDS + self.drain_seconds };
+        pod.termination_grace_period_seconds
+            .get_or_insert(i64::from(waiting + EXIT_SECONDS) + i64::from(self.shutdown_seconds));
+        if self.drain_seconds == 0 {
+            return;
+        }
+        let numbers =
+            [self.port.into(), WITHDRAWAL_SECONDS, self.drain_seconds].map(|number| number.to_string());
+        let command = ["python3", "-c", DRAIN_SCRIPT].map(String::from).into_iter().chain(numbers).collect();
+        let hook = LifecycleHandler {
+            exec: Some(ExecAction { command: Some(command) }),
+            ..LifecycleHandler::default()
+        };
+        container.lifecycle.get_or_insert_default().pre_stop.get_or_insert(hook);
+        // With the version that the server would add, or each apply would count as a change.
+        let field_ref =
+            ObjectFieldSelector { api_version: Some("v1".to_owned()), field_path: "status.podIP".to_owned() };
+        let value_from = Some(EnvVarSource { field_ref: Some(field_ref), ..EnvVarSource::default() });
+        add_variable(container, EnvVar { name: "SLIPWAY_POD_IP".to_owned(), value: None, value_from });
+    }
+}
+
+pub fn health_probe(port_name: &str, period: i32, timeout: i32, failures: i32) -> Probe {
+    let port = IntOrString::String(port_name.to_owned());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some("/health".to_owned()), port, ..HTTPGetAction::default() }),
+        period_seconds: Some(period),
+        timeout_seconds: Some(timeout),
+        failure_threshold: Some(failures),
+        ..Probe::default()
+    }
+}
+
+/// How long a probe lets a container go on failing, in seconds.
+pub fn allowance(probe: &Probe) -> i64 {
+    let tries =
+        i64::from(probe.period_seconds.unwrap_or(10)) * i64::from(probe.failure_threshold.unwrap_or(3));
+    i64::from(probe.initial_delay_seconds.unwrap_or(0)) + tries
+}
+
+/// The API server refuses a privileged container that forbids escalation, so our default gives way.
+pub fn allow_for_privilege(container: &mut Container) {
+    let Some(security) = &mut container.security_context else { return };
+    let mut added = security.capabilities.iter().flat_map(|capabilities| capabilities.add.iter().flatten());
+    if security.privileged == Some(true) || added.any(|name| name.ends_with("SYS_ADMIN")) {
+        security.allow_privilege_escalation.take_if(|allowed| !*allowed);
+    }
+}
+
+/// Clusters that give pods a random user id leave them with no home and no name, and torch needs both.
+fn give_home(pod: &mut PodSpec, container: &mut Container) {
+    scratch(pod, container, "home", HOME_PATH, None);
+    scratch(pod, container, CACHE_VOLUME, CACHE_PATH, None);
+    let hub_cache = mounted_hub_cache(container).unwrap_or_else(|| CACHE_PATH.to_owned());
+    let compiled = format!("{CACHE_PATH}/vllm");
+    for (name, value) in
+        [("HOME", HOME_PATH), ("USER", "vllm"), ("HF_HOME", &hub_cache), ("VLLM_CACHE_ROOT", &compiled)]
+    {
+        add_variable(
+            container,
+            EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None },
+        );
+    }
+}
+
+/// People mount their models where root's Hugging Face cache would be. Moving HOME must not hide them.
+fn mounted_hub_cache(container: &Container) -> Option<String> {
+    const USUAL: &str = "/root/.cache/huggingface";
+    let is_it = |mount: &VolumeMount| {
+        matches!(
+            mount.mount_path.trim_end_matches('/'),
+            "/root/.cache" | USUAL | "/root/.cache/huggingface/hub"
+        )
+    };
+    container.volume_mounts.iter().flatten().any(is_it).then(|| USUAL.to_owned())
+}
+
+/// `--trust-remote-code` runs a stranger's code. The usual image needs root, so that is not forced away.
+fn confine(pod: &mut PodSpec, container: &mut Container) {
+    if pod.service_account_name.is_none() {
+        pod.automount_service_account_token.get_or_insert(false);
+    }
+    let profile = SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None };
+    pod.security_context.get_or_insert_default().seccomp_profile.get_or_insert(profile);
+    container.security_context.get_or_insert_default().allow_privilege_escalation.get_or_insert(false);
+    allow_for_privilege(container);
+}
+
+fn place_on_accelerators(pod: &mut PodSpec, container: &mut Container) {
+    let Some(resources) = &mut container.resources else { return };
+    for (name, amount) in
+        resources.requests.iter().flatten().filter(|(name, _)| accelerators::needs_limit(name))
+    {
+        resources.limits.get_or_insert_default().entry(name.clone()).or_insert_with(|| amount.clone());
+    }
+    for taint in accelerators::taints(resources) {
+        let tolerations = pod.tolerations.get_or_insert_default();
+        if tolerations.iter().all(|toleration| toleration.key.as_deref() != Some(taint)) {
+            tolerations.push(Toleration {
+                key: Some(taint.to_owned()),
+                operator: Some("Exists".to_owned()),
+                effect: Some("NoSchedule".to_owned()),
+                ..Toleration::default()
+            });
+        }
+    }
+}
+
+/// Mounts the volume `name` at `path` unless something is there, and makes it an `emptyDir` unless it exists.
+fn scratch(pod: &mut PodSpec, container: &mut Container, name: &str, path: &str, medium: Option<&str>) {
+    let mounts = container.volume_mounts.get_or_insert_default();
+    if mounts.iter().any(|mount| mount.mount_path.trim_end_matches('/') == path) {
+        return;
+    }
+    mounts.push(VolumeMount { name: name.to_owned(), mount_path: path.to_owned(), ..VolumeMount::default() });
+    let volumes = pod.volumes.get_or_insert_default();
+    if volumes.iter().all(|volume| volume.name != name) {
+        let empty_dir = Some(EmptyDirVolumeSource {
+            medium: medium.map(String::from),
+            ..EmptyDirVolumeSource::default()
+        });
+        volumes.push(Volume { name: name.to_owned(), empty_dir, ..Volume::default() });
+    }
+}
+
+fn add_variable(container: &mut Container, variable: EnvVar) {
+    let variables = container.env.get_or_insert_default();
+    if variables.iter().all(|existing| existing.name != variable.name) {
+        variables.push(variable);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn safe(pod: Value) -> Value {
+        let mut pod: PodSpec = serde_json::from_value(pod).unwrap();
+        Engine {
+            container: "e",
+            port_name: "http",
+            port: 8000,
+            startup_seconds: 1800,
+            drain_seconds: 120,
+            shutdown_seconds: 0,
+        }
+        .make_safe(&mut pod);
+        serde_json::to_value(pod).unwrap()
+    }
+
+    #[test]
+    fn a_safe_pod_is_left_as_it_is() {
+        let once =
+            safe(json!({"containers": [{"name": "e", "resources": {"requests": {"nvidia.com/gpu": "1"}}}]}));
+        assert_eq!(safe(once.clone()), once);
+    }
+
+    #[test]
+    fn what_the_template_says_wins() {
+        let pod = safe(json!({
+            "hostIPC": true, "serviceAccountName": "reader", "enableServiceLinks": true,
+            "containers": [{"name": "e", "env": [{"name": "HOME", "value": "/h"}], "securityContext": {"privileged": true}}],
+        }));
+        assert_eq!(
+            (&pod["enableServiceLinks"], &pod["automountServiceAccountToken"]),
+            (&json!(true), &Value::Null)
+        );
+        assert_eq!(pod["containers"][0]["securityContext"], json!({"privileged": true}));
+        assert_eq!(pod["containers"][0]["env"][0], json!({"name": "HOME", "value": "/h"}));
+        assert!(
+            !pod.to_string().contains("/dev/shm")
+                && !pod["containers"][0]["env"].to_string().contains(HOME_PATH)
+        );
+    }
+
+    #[test]
+    fn a_hub_cache_mounted_in_the_usual_place_is_still_found() {
+        let pod = safe(
+            json!({"containers": [{"name": "e", "volumeMounts": [{"name": "m", "mountPath": "/root/.cache/"}]}]}),
+        );
+        assert_eq!(
+            pod["containers"][0]["env"][2],
+            json!({"name": "HF_HOME", "value": "/root/.cache/huggingface"})
+        );
+    }
+}

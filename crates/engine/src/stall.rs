@@ -1,0 +1,129 @@
+//! Tells an engine that has stopped making tokens from one that is busy or idle.
+//!
+//! `/health` fails only once the engine's process is dead. The metrics move only when its core
+//! yields output, so a core that hung while idle shows no load for ever; only a request can tell.
+
+use std::time::{Duration, Instant};
+
+use slipway_process::Problem;
+
+use crate::failure::Reason;
+use crate::metrics::Sample;
+
+/// What is known of one engine's progress.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The last sample that showed work being done, and when it was taken.
+    moved: Option<(Sample, Instant)>,
+    /// Since when a test request has gone unanswered.
+    unanswered_since: Option<Instant>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Alive,
+    /// It has been quiet for long: send it a one-token request.
+    Ask,
+    Stalled(Sample),
+}
+
+impl Progress {
+    /// Takes a sample, or `None` if there was none to be had. `limit` is the longest silence allowed.
+    pub fn observe(&mut self, sample: Option<Sample>, now: Instant, limit: Duration) -> Verdict {
+        // A long prefill finishes no token, but fills the cache as it goes.
+        let still = self
+            .moved
+            .zip(sample)
+            .filter(|((old, _), new)| old.tokens == new.tokens && old.cache_usage == new.cache_usage);
+        let Some(((before, since), sample)) = still else {
+            *self = Self { moved: sample.map(|sample| (sample, now)), unanswered_since: None };
+            return Verdict::Alive;
+        };
+        let is_loaded = |sample: Sample| sample.running + sample.waiting > 0.0;
+        if is_loaded(sample) && !is_loaded(before) {
+            // The silence so far was idleness.
+            self.moved = Some((sample, now));
+            return Verdict::Alive;
+        }
+        let silence = now.duration_since(since);
+        let ignored = self.unanswered_since.is_some_and(|asked| now.duration_since(asked) >= limit / 2);
+        if ignored || (is_loaded(sample) && silence >= limit) {
+            Verdict::Stalled(sample)
+        } else if !is_loaded(sample) && silence >= limit / 2 && self.unanswered_since.is_none() {
+            self.unanswered_since = Some(now);
+            Verdict::Ask
+        } else {
+            Verdict::Alive
+        }
+    }
+
+    /// The test request ended in any way but silence. Even an error is no proof of a hang.
+    pub fn answered(&mut self) {
+        *self = Self::default();
+    }
+}
+
+pub fn problem(pod: &str, sample: &Sample, limit: Duration) -> Problem {
+    let load = match sample.running + sample.waiting > 0.0 {
+        true => format!("{} requests running and {} waiting", sample.running, sample.waiting),
+        false => "0 requests running, 0 waiting and a test request unanswered".to_owned(),
+    };
+    Problem::new(
+        Reason::EngineStalled.name(),
+        format!("pod {pod} answered /health but made no token for {} s, with {load}", limit.as_secs()),
+        "none: the pod is being replaced. If it happens again, look for GPU or NCCL errors on its node",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(600);
+
+    /// The verdict at each minute from 0 on.
+    fn watch(progress: &mut Progress, minutes: u32, sample: impl Fn(f64) -> Option<Sample>) -> Vec<Verdict> {
+        let start = Instant::now();
+        (0..=minutes)
+            .map(|minute| {
+                progress.observe(sample(minute.into()), start + Duration::from_secs(60) * minute, LIMIT)
+            })
+            .collect()
+    }
+
+    fn loaded(tokens: f64, cache_usage: f64) -> Sample {
+        Sample { running: 35.0, waiting: 115.0, tokens, cache_usage }
+    }
+
+    #[test]
+    fn s22_load_without_tokens_is_a_stall_with_the_counts() {
+        let verdicts = watch(&mut Progress::default(), 10, |_| Some(loaded(7.0, 0.5)));
+        assert_eq!(verdicts[9..], [Verdict::Alive, Verdict::Stalled(loaded(7.0, 0.5))]);
+        assert!(
+            problem("p", &loaded(7.0, 0.5), LIMIT).evidence().contains("35 requests running and 115 waiting")
+        );
+    }
+
+    #[test]
+    fn a_busy_engine_a_long_prefill_and_an_unreadable_one_are_left_alone() {
+        let samples: [fn(f64) -> Option<Sample>; 3] =
+            [|n| Some(loaded(n, 0.5)), |n| Some(loaded(7.0, n / 100.0)), |_| None];
+        for sample in samples {
+            assert!(
+                watch(&mut Progress::default(), 60, sample).iter().all(|verdict| *verdict == Verdict::Alive)
+            );
+        }
+    }
+
+    #[test]
+    fn s23_a_quiet_engine_is_asked_once_and_stalled_only_if_it_stays_silent() {
+        let verdicts = watch(&mut Progress::default(), 10, |_| Some(Sample::default()));
+        assert_eq!(verdicts.iter().filter(|verdict| **verdict == Verdict::Ask).count(), 1);
+        assert_eq!(verdicts[9..], [Verdict::Alive, Verdict::Stalled(Sample::default())]);
+
+        let mut idle = Progress::default();
+        assert_eq!(watch(&mut idle, 5, |_| Some(Sample::default()))[5], Verdict::Ask);
+        idle.answered();
+        assert_eq!(idle.observe(Some(Sample::default()), Instant::now() + LIMIT * 2, LIMIT), Verdict::Alive);
+    }
+}

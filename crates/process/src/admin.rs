@@ -1,0 +1,78 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use crate::Error;
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The server of `/healthz`, `/readyz` and `/metrics`. It stops when dropped.
+#[derive(Debug)]
+pub struct Admin {
+    address: SocketAddr,
+    server: JoinHandle<()>,
+}
+
+struct Sources {
+    metrics: Registry,
+    readiness: Box<dyn Fn() -> Result<(), String> + Send + Sync>,
+}
+
+impl Admin {
+    /// Serves on `address`. `readiness` says what the process still waits for, if anything.
+    pub async fn start(
+        address: SocketAddr,
+        metrics: Registry,
+        readiness: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let unusable = |source| Error::AdminAddress { address, source };
+        let listener = TcpListener::bind(address).await.map_err(unusable)?;
+        let bound = listener.local_addr().map_err(unusable)?;
+        tracing::info!(address = %bound, "admin server listening");
+        let routes = Router::new()
+            .route("/healthz", get(|| async { "ok\n" }))
+            .route("/readyz", get(readyz))
+            .route("/metrics", get(scrape))
+            .with_state(Arc::new(Sources { metrics, readiness: Box::new(readiness) }));
+        let server = tokio::spawn(async move {
+            if let Err(error) = axum::serve(listener, routes).await {
+                tracing::error!(%error, "admin server stopped");
+            }
+        });
+        Ok(Self { address: bound, server })
+    }
+
+    /// The address that was bound.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Admin {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn readyz(State(sources): State<Arc<Sources>>) -> (StatusCode, String) {
+    match (sources.readiness)() {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(waiting_for) => (StatusCode::SERVICE_UNAVAILABLE, format!("{waiting_for}\n")),
+    }
+}
+
+async fn scrape(State(sources): State<Arc<Sources>>) -> Response {
+    let mut text = String::new();
+    match prometheus_client::encoding::text::encode(&mut text, &sources.metrics) {
+        Ok(()) => ([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

@@ -1,0 +1,314 @@
+//! Brings one child to what the plan says.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{Applier, Owner, Ownership, marks, workload};
+use crate::cache::{ChildCache, Controlling, LiveChild, Raw};
+use crate::key::Kind;
+use crate::server::Write;
+use crate::setup::MANAGED_BY;
+use crate::{Applied, Child, ChildOutcome, Error, Key, Problem, State, digest};
+
+/// Another's object has no label of ours, so no watch tells us when it goes.
+const NAME_TAKEN_POLL: Duration = Duration::from_secs(5);
+/// A refusal may come from an admission policy, and nothing tells us when that changes.
+const REFUSAL_MEMORY: Duration = Duration::from_secs(300);
+/// A takeover, a repair and their applies, with room for conflicts.
+const MOST_STEPS: usize = 8;
+
+/// A request that need not be repeated while neither the plan nor the live object changes: it was
+/// refused, or a webhook or the server stored something other than what we sent.
+pub(crate) struct Settled {
+    kind: Kind,
+    name: String,
+    request: (String, Option<u64>),
+    refusal: Option<(Problem, Instant)>,
+}
+
+impl Settled {
+    pub(super) fn is_about(&self, child: &Child) -> bool {
+        self.kind == child.kind && self.name == child.name
+    }
+}
+
+/// The child as it should be applied. It has no pod template if the live one is to be kept.
+pub(super) fn wanted(
+    child: &Child,
+    owner: Owner<'_>,
+    manager: &str,
+    live: Option<&LiveChild>,
+) -> (Value, Applied) {
+    let mut body = child.body.clone();
+    let metadata = &mut body["metadata"];
+    metadata["labels"][MANAGED_BY] = manager.into();
+    if child.kind.namespaced && !owner.key.namespace().is_empty() {
+        metadata["namespace"] = owner.key.namespace().into();
+    }
+    if !owner.uid.is_empty() {
+        metadata["ownerReferences"] = json!([{
+            "apiVersion": owner.kind.resource.api_version,
+            "kind": owner.kind.name(),
+            "name": owner.key.name(),
+            "uid": owner.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        }]);
+    }
+    let Some(rules) = &child.workload else {
+        body["metadata"]["annotations"][marks::APPLIED] = digest(&body).into();
+        return (body, Applied::default());
+    };
+    let applied = workload::resolve(&mut body, rules, live.and_then(|live| live.workload.as_deref()));
+    // The template has marks of its own, and another's scaling must not cost us a write.
+    let rest: serde_json::Map<_, _> = body["spec"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| !matches!(name.as_str(), "template" | "replicas"))
+        .map(|(name, field)| (name.clone(), field.clone()))
+        .collect();
+    body["metadata"]["annotations"][marks::APPLIED] = digest(&(&body["metadata"], rest)).into();
+    (body, applied)
+}
+
+/// What is known of a child: from the cache, or fetched just now and then with the whole object.
+struct Live {
+    facts: Arc<LiveChild>,
+    whole: Option<Value>,
+}
+
+impl Applier<'_> {
+    pub(super) async fn apply(&mut self, child: &Child) -> Result<ChildOutcome, Error> {
+        let cache = self.children.iter().find(|cache| cache.kind == child.kind);
+        let cache = cache.unwrap_or_else(|| {
+            panic!("a plan has a {}, which Setup::owns never declared", child.kind.name())
+        });
+        let key = child.kind.key(self.owner.key.namespace(), &child.name);
+        if let Some(problem) = cache.unavailable(&key, self.owner.key) {
+            return Ok(ChildOutcome::Failed(State::Stalled(problem)));
+        }
+        let mut live = cache.store.get(&key).map(|facts| Live { facts, whole: None });
+        // A new object's names are nearly always free, so it skips the look.
+        if live.is_none() && !self.owner.is_new {
+            live = self.fetch(cache, &key).await?;
+        }
+        let mut steps = 0;
+        loop {
+            steps += 1;
+            match self.step(cache, &key, child, &mut live).await {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) if steps < MOST_STEPS => {}
+                Ok(None) => return Err(Error::Outdated),
+                Err(error) if error.is_stale() && steps < MOST_STEPS && !matches!(error, Error::Outdated) => {
+                    live = self.fetch(cache, &key).await?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Makes at most one change. `None` means that `live` has been refreshed and there is more to do.
+    async fn step(
+        &mut self,
+        cache: &ChildCache,
+        key: &Key,
+        child: &Child,
+        live: &mut Option<Live>,
+    ) -> Result<Option<ChildOutcome>, Error> {
+        let facts = live.as_ref().map(|live| live.facts.clone());
+        if let Some(state) = facts.as_ref().and_then(|facts| self.obstacle(child, facts)) {
+            self.look_again(NAME_TAKEN_POLL);
+            return Ok(Some(ChildOutcome::Failed(state)));
+        }
+        let (mut body, applied) = wanted(child, self.owner, self.server.field_manager, facts.as_deref());
+        if facts.as_ref().is_some_and(|facts| !facts.needs_takeover && facts.fingerprint.contains(&body)) {
+            return Ok(Some(ChildOutcome::Applied(applied)));
+        }
+        let request = (digest(&body), facts.as_ref().map(|facts| facts.fingerprint.summary()));
+        let needs_takeover = facts.as_ref().is_some_and(|facts| facts.needs_takeover);
+        if !needs_takeover && let Some(outcome) = self.recall(child, &request, applied) {
+            return Ok(Some(outcome));
+        }
+
+        let compared = body.clone();
+        let result = match live {
+            None => self.create(child, key, body).await,
+            Some(Live { facts, whole }) => {
+                let keeps_template = child.workload.is_some() && body["spec"]["template"].is_null();
+                if (needs_takeover || keeps_template) && whole.is_none() {
+                    *live = self.fetch(cache, key).await?;
+                    return Ok(None);
+                }
+                let ownership = whole
+                    .as_ref()
+                    .map(|whole| Ownership::of(whole, self.server.field_manager, Some(self.owner.uid)));
+                if let Some(ownership) = ownership.as_ref().filter(|ownership| ownership.has_predecessor()) {
+                    let patch = json!({ "metadata": { "managedFields": ownership.taken_over() } });
+                    *live = read(
+                        cache,
+                        &self.write(&child.kind, key, Write::Merge(&facts.version, patch)).await?,
+                    );
+                    return Ok(None);
+                }
+                if let Some(ownership) = ownership.filter(|_| keeps_template) {
+                    body["spec"]["template"] = ownership.template();
+                }
+                self.update(child, key, facts, body).await
+            }
+        };
+        match result {
+            Ok(answer) => {
+                *live = read(cache, &answer);
+                let Some(Live { facts, .. }) = live else { return Err(Error::Outdated) };
+                if facts.needs_takeover {
+                    return Ok(None);
+                }
+                let differs = !facts.fingerprint.contains(&compared);
+                self.settle(child, differs.then(|| (request.0, Some(facts.fingerprint.summary()))), None);
+                Ok(Some(ChildOutcome::Applied(applied)))
+            }
+            Err(error) if is_refusal(&error) => {
+                let problem = refused(child, &error);
+                self.settle(child, Some(request), Some(problem.clone()));
+                self.look_again(REFUSAL_MEMORY);
+                Ok(Some(ChildOutcome::Failed(State::Stalled(problem))))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn create(&mut self, child: &Child, key: &Key, mut body: Value) -> Result<Raw, Error> {
+        if !self.owner.is_new {
+            self.check_owner().await?;
+        }
+        // The server ignores this version when it creates, and no object that exists has it. So this
+        // apply fails if the name is taken, as a create would, yet records our fields as applied.
+        body["metadata"]["resourceVersion"] = "1".into();
+        self.write(&child.kind, key, Write::Apply(&body)).await
+    }
+
+    async fn update(
+        &mut self,
+        child: &Child,
+        key: &Key,
+        live: &LiveChild,
+        body: Value,
+    ) -> Result<Raw, Error> {
+        if !live.is_controlled_by(self.owner.uid) {
+            self.check_owner().await?;
+        }
+        let accepted_before = live
+            .fingerprint
+            .contains(&json!({ "metadata": { "annotations": body["metadata"]["annotations"] } }));
+        let mut guarded = body.clone();
+        guarded["metadata"]["uid"] = (*live.uid).into();
+        guarded["metadata"]["resourceVersion"] = (*live.version).into();
+        match self.write(&child.kind, key, Write::Apply(&guarded)).await {
+            // An edit to a list item's key, such as a port's number, makes it another's item, and
+            // ours then clashes with it; so does another kind of probe. Only replacing the list mends that.
+            Err(error)
+                if error.code() == Some(422)
+                    && (accepted_before || error.explanation().contains("Duplicate value")) =>
+            {
+                let patch = json!({ "spec": body["spec"] });
+                self.write(&child.kind, key, Write::Merge(&live.version, patch))
+                    .await
+                    .map_err(|second| if second.is_stale() { second } else { error })
+            }
+            result => result,
+        }
+    }
+
+    /// A child that vanished, or lost its owner reference, may be the garbage collector's work,
+    /// which our cache of owners has not seen yet.
+    async fn check_owner(&self) -> Result<(), Error> {
+        let owner =
+            self.server.get(self.owner.kind, self.owner.key).await?.and_then(|raw| raw.decode::<Value>());
+        let lives = owner.is_some_and(|owner| {
+            owner["metadata"]["uid"] == self.owner.uid && owner["metadata"]["deletionTimestamp"].is_null()
+        });
+        if lives { Ok(()) } else { Err(Error::Outdated) }
+    }
+
+    async fn fetch(&self, cache: &ChildCache, key: &Key) -> Result<Option<Live>, Error> {
+        let raw = self.server.get(&cache.kind, key).await?;
+        if raw.is_none() {
+            cache.store.forget(key);
+        }
+        Ok(raw.and_then(|raw| read(cache, &raw)))
+    }
+
+    /// Why the object of the child's name must not be written.
+    fn obstacle(&self, child: &Child, live: &LiveChild) -> Option<State> {
+        let what = format!("{} {}", child.kind.name(), child.name);
+        let going = || {
+            Some(State::Working("WaitingForDeletion", format!("an earlier {what} is still being deleted")))
+        };
+        let holder = match &live.controlling {
+            _ if live.deleting => return going(),
+            Controlling::OurKind { uid, .. } if **uid == *self.owner.uid => return None,
+            Controlling::OurKind { key, .. } if key == self.owner.key => return going(),
+            // Left behind by `kubectl delete --cascade=orphan`.
+            Controlling::Nobody if live.marked && live.labelled => return None,
+            Controlling::Nobody => "was made by someone else".to_owned(),
+            Controlling::OurKind { key, .. } => {
+                format!("belongs to the {} {}", self.owner.kind.name(), key.name())
+            }
+            Controlling::Other(other) => format!("belongs to the {other}"),
+        };
+        Some(State::Stalled(Problem::new(
+            "NameTaken",
+            format!("the {what} already exists and {holder}, so it is left alone"),
+            format!(
+                "delete that {}, or give this {} another name",
+                child.kind.name(),
+                self.owner.kind.name()
+            ),
+        )))
+    }
+
+    fn recall(
+        &mut self,
+        child: &Child,
+        request: &(String, Option<u64>),
+        applied: Applied,
+    ) -> Option<ChildOutcome> {
+        let settled =
+            self.settled.iter().find(|settled| settled.is_about(child) && settled.request == *request)?;
+        let Some((problem, when)) = settled.refusal.clone() else {
+            return Some(ChildOutcome::Applied(applied));
+        };
+        self.look_again(REFUSAL_MEMORY.checked_sub(when.elapsed())?);
+        Some(ChildOutcome::Failed(State::Stalled(problem)))
+    }
+
+    fn settle(&mut self, child: &Child, request: Option<(String, Option<u64>)>, refusal: Option<Problem>) {
+        self.settled.retain(|settled| !settled.is_about(child));
+        self.settled.extend(request.map(|request| Settled {
+            kind: child.kind.clone(),
+            name: child.name.clone(),
+            request,
+            refusal: refusal.map(|problem| (problem, Instant::now())),
+        }));
+    }
+}
+
+fn read(cache: &ChildCache, raw: &Raw) -> Option<Live> {
+    Some(Live { facts: cache.record(raw)?, whole: raw.decode() })
+}
+
+/// Sending the same again would get the same answer.
+fn is_refusal(error: &Error) -> bool {
+    // An apply with an unknown or ill-typed field is answered with a 500.
+    matches!(error.code(), Some(400 | 413 | 422))
+        || error.explanation().contains("failed to create typed patch object")
+}
+
+fn refused(child: &Child, error: &Error) -> Problem {
+    let evidence =
+        format!("the API server refused the {} {}: {}", child.kind.name(), child.name, error.explanation());
+    Problem::new("ChildRefused", evidence, "change the part of the spec that gives the field named there")
+}

@@ -1,0 +1,15 @@
+//! The annotations that the framework keeps on children. They are a stored format: every later
+//! release must read them.
+
+/// A hash of what we last applied. It shows a field that we have stopped setting.
+pub(crate) const APPLIED: &str = "slipway.aiinfra.example.com/applied";
+/// A hash of what the user said about the pods, when the template was written.
+pub(crate) const INTENT: &str = "slipway.aiinfra.example.com/pod-intent";
+/// A hash of the template that we made of it.
+pub(crate) const TEMPLATE: &str = "slipway.aiinfra.example.com/pod-template";
+/// How many fields of a kept template are ours. Another's edit takes one away.
+pub(crate) const KEPT_FIELDS: &str = "slipway.aiinfra.example.com/kept-fields";
+/// The count that the plan last asked for.
+pub(crate) const REPLICAS: &str = "slipway.aiinfra.example.com/replicas";
+/// The count to go back to after a suspension.
+pub(crate) const SUSPENDED: &str = "slipway.aiinfra.example.com/suspended-from";

@@ -1,0 +1,203 @@
+//! Carries out a plan, with no request where the cluster matches it already.
+
+mod child;
+mod fingerprint;
+pub(crate) mod marks;
+mod ownership;
+mod workload;
+
+pub(crate) use child::Settled;
+pub(crate) use fingerprint::Fingerprint;
+pub(crate) use ownership::Ownership;
+pub(crate) use workload::LiveWorkload;
+pub use workload::TemplateMarks;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Resource;
+use serde_json::Value;
+
+use crate::cache::{ChildCache, ReferenceCache};
+use crate::key::Kind;
+use crate::plan::{Action, Effect};
+use crate::server::{Server, Write};
+use crate::{ChildOutcome, Controller, Error, Key, Outcome, Plan, Problem, State};
+
+/// The children of a plan, as they would be created. Needs no cluster.
+///
+/// They have an owner reference only if the object has a `uid`.
+pub fn render<C: Controller>(object: &C::Object, plan: &Plan) -> Vec<Value> {
+    let meta = object.meta();
+    let key =
+        Key::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default());
+    let owner = Owner {
+        kind: &Kind::of::<C::Object>(),
+        key: &key,
+        uid: meta.uid.as_deref().unwrap_or_default(),
+        is_new: true,
+    };
+    plan.children.iter().map(|child| child::wanted(child, owner, C::NAME, None).0).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub kind: &'a Kind,
+    pub key: &'a Key,
+    pub uid: &'a str,
+    /// No controller has reported on it yet.
+    pub is_new: bool,
+}
+
+pub(crate) struct Applier<'a> {
+    server: &'a Server,
+    owner: Owner<'a>,
+    children: &'a [Arc<ChildCache>],
+    references: &'a [Arc<ReferenceCache>],
+    settled: &'a mut Vec<Settled>,
+    pub wrote: bool,
+    pub must_retry: bool,
+    pub again_after: Option<Duration>,
+}
+
+impl<'a> Applier<'a> {
+    pub(crate) fn new(
+        server: &'a Server,
+        owner: Owner<'a>,
+        children: &'a [Arc<ChildCache>],
+        references: &'a [Arc<ReferenceCache>],
+        settled: &'a mut Vec<Settled>,
+    ) -> Self {
+        Self {
+            server,
+            owner,
+            children,
+            references,
+            settled,
+            wrote: false,
+            must_retry: false,
+            again_after: None,
+        }
+    }
+
+    /// Fails only if the plan is out of date or the lease is lost. Other failures are in the outcome.
+    pub(crate) async fn carry_out(&mut self, plan: Plan, now: Timestamp) -> Result<Outcome, Error> {
+        let mut outcome = Outcome::new(now);
+        self.again_after = plan.again_after;
+        self.settled.retain(|settled| plan.children.iter().any(|child| settled.is_about(child)));
+        for child in &plan.children {
+            let result = match self.apply(child).await {
+                Ok(result) => result,
+                Err(error) => ChildOutcome::Failed(
+                    self.failed(&format!("writing the {} {}", child.kind.name(), child.name), error)?,
+                ),
+            };
+            if let (ChildOutcome::Failed(state), false) = (&result, child.optional) {
+                outcome.failure = Some(state.clone());
+            }
+            outcome.children.push((child.kind.clone(), child.name.clone(), result));
+            if outcome.failure.is_some() {
+                return Ok(outcome);
+            }
+        }
+        let unwanted = self.prune(&plan).await?;
+        outcome.failure = self.take_effect(&plan.effects).await?.or(unwanted);
+        Ok(outcome)
+    }
+
+    pub(crate) async fn undo(&mut self, plan: Plan, now: Timestamp) -> Result<Outcome, Error> {
+        Ok(Outcome { failure: self.take_effect(&plan.effects).await?, ..Outcome::new(now) })
+    }
+
+    async fn prune(&mut self, plan: &Plan) -> Result<Option<State>, Error> {
+        for cache in self.children {
+            for (key, live) in cache.store.owned_by(self.owner.key) {
+                let is_it = |kind: &Kind, name: &str| *kind == cache.kind && name == key.name();
+                let wanted = plan.children.iter().any(|child| is_it(&child.kind, &child.name))
+                    || plan.kept.iter().any(|(kind, name)| is_it(kind, name));
+                if wanted || live.deleting || !live.is_controlled_by(self.owner.uid) {
+                    continue;
+                }
+                if let Err(error) = self.delete(&cache.kind, &key, &live.uid, None).await {
+                    return self
+                        .failed(&format!("deleting the {} {}", cache.kind.name(), key.name()), error)
+                        .map(Some);
+                }
+                cache.store.forget(&key);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn take_effect(&mut self, effects: &[Effect]) -> Result<Option<State>, Error> {
+        for Effect { kind, name, action } in effects {
+            let key = kind.key(self.owner.key.namespace(), name);
+            let result = match action {
+                Action::Remove { uid, grace } => self.delete(kind, &key, uid, Some(*grace)).await,
+                Action::Edit { resource_version, patch } => self
+                    .write(kind, &key, Write::Merge(resource_version, patch.clone()))
+                    .await
+                    .map(|answer| {
+                        self.references
+                            .iter()
+                            .filter(|cache| cache.kind == *kind)
+                            .for_each(|cache| cache.record(&answer));
+                    }),
+            };
+            if let Err(error) = result {
+                return self.failed(&format!("changing the {} {name}", kind.name()), error).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// An object that has gone, or been replaced by another of its name, counts as deleted.
+    async fn delete(
+        &mut self,
+        kind: &Kind,
+        key: &Key,
+        uid: &str,
+        grace: Option<Duration>,
+    ) -> Result<(), Error> {
+        match self.write(kind, key, Write::Delete { uid, grace }).await {
+            Err(error) if !error.is_stale() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&mut self, kind: &Kind, key: &Key, write: Write<'_>) -> Result<crate::cache::Raw, Error> {
+        let verb = if matches!(write, Write::Delete { .. }) { "deleted" } else { "wrote" };
+        let answer = self.server.write(kind, key, write).await?;
+        tracing::info!("{verb} the {} {}", kind.name(), key.name());
+        self.wrote = true;
+        Ok(answer)
+    }
+
+    fn look_again(&mut self, delay: Duration) {
+        self.again_after = Some(self.again_after.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    fn failed(&mut self, doing: &str, error: Error) -> Result<State, Error> {
+        if error.is_stale() || matches!(error, Error::NotLeader) {
+            return Err(error);
+        }
+        self.must_retry = true;
+        Ok(retried(doing, &error))
+    }
+}
+
+/// How a request that will be tried again shows in the status.
+pub(crate) fn retried(doing: &str, error: &Error) -> State {
+    let (reason, fix) = match error.code() {
+        Some(403) => (
+            "Forbidden",
+            "lift the quota, policy or missing right that the message names; the controller keeps trying",
+        ),
+        _ => (
+            "RequestFailed",
+            "none if it passes, as the controller keeps trying; otherwise check the API server and its webhooks",
+        ),
+    };
+    State::Waiting(Problem::new(reason, format!("{doing} failed: {}", error.explanation()), fix))
+}

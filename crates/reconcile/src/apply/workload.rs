@@ -1,0 +1,177 @@
+//! The two rules of a [`Workload`]: which template it gets, and which count.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Ownership, marks};
+use crate::{Applied, Template, Workload, digest};
+
+/// The framework's record of where a pod template came from. A Deployment copies it to its
+/// ReplicaSets, from where a plan can [`Restore`](Template::Restore) it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TemplateMarks {
+    intent: Option<Box<str>>,
+    template: Option<Box<str>>,
+}
+
+impl TemplateMarks {
+    /// Reads the marks in a workload's annotations.
+    pub fn of(annotations: &BTreeMap<String, String>) -> Self {
+        let read = |name| annotations.get(name).map(|value| value.as_str().into());
+        Self { intent: read(marks::INTENT), template: read(marks::TEMPLATE) }
+    }
+
+    /// Whether the template was written for this workload's intent.
+    pub fn is_for(&self, workload: &Workload) -> bool {
+        self.intent.as_deref() == Some(&workload.intent)
+    }
+
+    /// Whether the framework has never written or adopted the template.
+    pub fn is_unmarked(&self) -> bool {
+        self.intent.is_none()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LiveWorkload {
+    marks: TemplateMarks,
+    kept_fields: Option<u32>,
+    our_fields: Option<u32>,
+    replicas: Option<i32>,
+    asked: Option<i32>,
+    suspended_from: Option<i32>,
+}
+
+impl LiveWorkload {
+    pub(crate) fn of(object: &Value, ownership: &Ownership<'_>) -> Option<Self> {
+        let mark = |name| object["metadata"]["annotations"][name].as_str();
+        object["spec"]["template"].is_object().then(|| Self {
+            marks: TemplateMarks {
+                intent: mark(marks::INTENT).map(Into::into),
+                template: mark(marks::TEMPLATE).map(Into::into),
+            },
+            kept_fields: mark(marks::KEPT_FIELDS).and_then(|count| count.parse().ok()),
+            our_fields: ownership.template_field_count(),
+            replicas: replicas(object),
+            asked: mark(marks::REPLICAS).and_then(|count| count.parse().ok()),
+            suspended_from: mark(marks::SUSPENDED).and_then(|count| count.parse().ok()),
+        })
+    }
+
+    /// We no longer know what an older release put in the template, so values cannot be compared.
+    /// Ownership can, and unlike values it is not moved by defaults or mutating webhooks.
+    fn kept_template_was_edited(&self) -> bool {
+        self.our_fields.zip(self.kept_fields).is_some_and(|(now, at_first)| now < at_first)
+    }
+}
+
+/// Applies both rules to `body`. If the live template is to be kept, `body` is left without one.
+pub(crate) fn resolve(body: &mut Value, workload: &Workload, live: Option<&LiveWorkload>) -> Applied {
+    Applied {
+        defaults_wait: resolve_template(body, workload, live),
+        yielded_replicas: resolve_count(body, workload, live),
+    }
+}
+
+fn resolve_template(body: &mut Value, workload: &Workload, live: Option<&LiveWorkload>) -> bool {
+    let planned = TemplateMarks {
+        intent: Some(workload.intent.as_str().into()),
+        template: Some(digest(&body["spec"]["template"]).into()),
+    };
+    let (written, kept) = match (live, &workload.template) {
+        (_, Template::Restore(earlier)) => (earlier.clone(), None),
+        (Some(live), Template::Keep) => (live.marks.clone(), Some(live)),
+        (Some(live), Template::Adopt) if live.marks.is_unmarked() => {
+            (TemplateMarks { template: None, ..planned.clone() }, Some(live))
+        }
+        (Some(live), _)
+            if live.marks.is_for(workload) && live.marks != planned && !live.kept_template_was_edited() =>
+        {
+            (live.marks.clone(), Some(live))
+        }
+        _ => (planned.clone(), None),
+    };
+    if let Some(live) = kept {
+        body["spec"].as_object_mut().and_then(|spec| spec.remove("template"));
+        mark(body, marks::KEPT_FIELDS, live.kept_fields.or(live.our_fields));
+    }
+    mark(body, marks::INTENT, written.intent.as_ref());
+    mark(body, marks::TEMPLATE, written.template.as_ref());
+    written.is_for(workload) && written != planned
+}
+
+fn resolve_count(body: &mut Value, workload: &Workload, live: Option<&LiveWorkload>) -> Option<i32> {
+    let asked = replicas(body)?;
+    let standing =
+        live.filter(|live| live.asked == Some(asked)).and_then(|live| live.suspended_from.or(live.replicas));
+    let count = standing.unwrap_or(asked);
+    mark(body, marks::REPLICAS, Some(asked));
+    mark(body, marks::SUSPENDED, workload.suspended.then_some(count));
+    body["spec"]["replicas"] = if workload.suspended { 0 } else { count }.into();
+    (count != asked && !workload.suspended).then_some(count)
+}
+
+fn replicas(object: &Value) -> Option<i32> {
+    object["spec"]["replicas"].as_i64()?.try_into().ok()
+}
+
+fn mark(body: &mut Value, name: &str, value: Option<impl ToString>) {
+    if let Some(value) = value {
+        body["metadata"]["annotations"][name] = value.to_string().into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Resolves a plan against `live`, and returns what the server would then hold.
+    fn step(live: &Value, workload: Workload, image: &str, count: i32) -> (Value, Applied) {
+        let mut body = json!({"spec": {"replicas": count, "template": {"image": image}}});
+        let applied =
+            resolve(&mut body, &workload, LiveWorkload::of(live, &Ownership::of(live, "us", None)).as_ref());
+        if body["spec"]["template"].is_null() {
+            body["spec"]["template"] = live["spec"]["template"].clone();
+        }
+        (body, applied)
+    }
+
+    fn intent(text: &str) -> Workload {
+        Workload::new(&text)
+    }
+
+    #[test]
+    fn new_defaults_wait_for_the_users_next_change() {
+        let (live, _) = step(&Value::Null, intent("a"), "old", 1);
+        let (live, applied) = step(&live, intent("a"), "new", 3);
+        assert_eq!(live["spec"], json!({"replicas": 3, "template": {"image": "old"}}));
+        assert!(applied.defaults_wait);
+        let (live, applied) = step(&live, intent("b"), "new", 3);
+        assert_eq!((&live["spec"]["template"]["image"], applied.defaults_wait), (&json!("new"), false));
+    }
+
+    #[test]
+    fn anothers_template_is_kept_only_when_the_plan_adopts_it() {
+        let theirs = json!({"spec": {"replicas": 1, "template": {"image": "theirs"}}});
+        let (adopted, _) = step(&theirs, intent("a").template(Template::Adopt), "ours", 1);
+        assert_eq!(step(&adopted, intent("a"), "ours", 1).0["spec"]["template"]["image"], "theirs");
+        assert_eq!(step(&theirs, intent("a"), "ours", 1).0["spec"]["template"]["image"], "ours");
+    }
+
+    #[test]
+    fn anothers_count_survives_a_suspension_but_not_our_next_change() {
+        let (mut live, _) = step(&Value::Null, intent("a"), "x", 1);
+        live["spec"]["replicas"] = 5.into();
+        assert_eq!(step(&live, intent("a"), "x", 1).1.yielded_replicas, Some(5));
+        let (mut live, _) = step(&live, intent("a").suspended(true), "x", 1);
+        live["spec"]["replicas"] = 9.into();
+        let (live, _) = step(&live, intent("a").suspended(true), "x", 1);
+        assert_eq!(live["spec"]["replicas"], 0);
+        let (live, _) = step(&live, intent("a"), "x", 1);
+        assert_eq!(live["spec"]["replicas"], 5);
+        assert_eq!(step(&live, intent("a"), "x", 2).0["spec"]["replicas"], 2);
+    }
+}

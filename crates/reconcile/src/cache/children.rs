@@ -1,0 +1,178 @@
+//! Children: a controller's own view of each, and what the framework needs to tell if it has drifted.
+
+use std::collections::HashSet;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::raw::View;
+use super::store::{Owned, Store};
+use super::watch::{Change, Scope, Sink};
+use super::{Projection, Raw};
+use crate::apply::{Fingerprint, LiveWorkload, Ownership, marks};
+use crate::key::Kind;
+use crate::queue::{Priority, Queue};
+use crate::setup::MANAGED_BY;
+use crate::{Context, Key, Problem};
+
+/// A controller's handle on its children of one kind. See [`Setup::owns`](crate::Setup::owns).
+pub struct Children<P> {
+    cache: Arc<ChildCache>,
+    view: PhantomData<fn() -> P>,
+}
+
+impl<P: Send + Sync + 'static> Children<P> {
+    pub(crate) fn new(cache: Arc<ChildCache>) -> Self {
+        Self { cache, view: PhantomData }
+    }
+
+    /// The object's child of this name. Someone else's object of that name is not one.
+    pub fn get(&self, context: &Context, name: &str) -> Option<Arc<P>> {
+        let live = self.cache.store.get(&self.cache.kind.key(context.key.namespace(), name))?;
+        live.is_controlled_by(&context.uid).then(|| live.view.clone()?.downcast().ok())?
+    }
+}
+
+pub(crate) struct LiveChild {
+    pub uid: Box<str>,
+    pub version: Box<str>,
+    pub deleting: bool,
+    pub controlling: Controlling,
+    /// It carries the label by which we watch.
+    pub labelled: bool,
+    /// We have applied it at some time.
+    pub marked: bool,
+    /// Fields of ours are on record under another manager.
+    pub needs_takeover: bool,
+    pub fingerprint: Fingerprint,
+    pub workload: Option<Box<LiveWorkload>>,
+    view: Option<View>,
+}
+
+pub(crate) enum Controlling {
+    Nobody,
+    /// An object of the controller's kind.
+    OurKind {
+        key: Key,
+        uid: Box<str>,
+    },
+    /// Described for people.
+    Other(Box<str>),
+}
+
+impl LiveChild {
+    pub(crate) fn is_controlled_by(&self, owner_uid: &str) -> bool {
+        matches!(&self.controlling, Controlling::OurKind { uid, .. } if **uid == *owner_uid)
+    }
+}
+
+impl Owned for LiveChild {
+    fn owner(&self) -> Option<&Key> {
+        match &self.controlling {
+            Controlling::OurKind { key, .. } => Some(key),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct ChildCache {
+    pub kind: Kind,
+    pub store: Store<LiveChild>,
+    owner: Kind,
+    manager: &'static str,
+    projection: Projection,
+    queue: Arc<Queue>,
+    /// The owners that want a child of this kind while the kind cannot be had.
+    waiting: Mutex<HashSet<Key>>,
+}
+
+impl ChildCache {
+    pub(crate) fn new(
+        kind: Kind,
+        owner: Kind,
+        manager: &'static str,
+        projection: Projection,
+        queue: &Arc<Queue>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            kind,
+            store: Store::new(),
+            owner,
+            manager,
+            projection,
+            queue: queue.clone(),
+            waiting: Mutex::default(),
+        })
+    }
+
+    /// Why no such child can be made, if none can. The owner is then woken when that changes.
+    pub(crate) fn unavailable(&self, child: &Key, owner: &Key) -> Option<Problem> {
+        let mut waiting = self.waiting.lock();
+        let problem = self.store.unavailable(child)?;
+        waiting.insert(owner.clone());
+        Some(problem)
+    }
+
+    /// Reads an answer from the server, and caches it if it is something that the watch covers.
+    pub(crate) fn record(&self, raw: &Raw) -> Option<Arc<LiveChild>> {
+        let live = Arc::new(self.read(raw)?);
+        match live.labelled {
+            true => self.store.record(raw, live.clone()),
+            false => self.store.forget(&raw.key()),
+        }
+        Some(live)
+    }
+
+    fn read(&self, raw: &Raw) -> Option<LiveChild> {
+        let object: Value = raw.decode()?;
+        let metadata = &object["metadata"];
+        let owners = Vec::<OwnerReference>::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
+        let controller = owners.into_iter().find(|owner| owner.controller == Some(true));
+        let ownership =
+            Ownership::of(&object, self.manager, controller.as_ref().map(|owner| owner.uid.as_str()));
+        let controlling = match controller {
+            None => Controlling::Nobody,
+            Some(owner)
+                if owner.kind == self.owner.name()
+                    && group(&owner.api_version) == self.owner.resource.group =>
+            {
+                Controlling::OurKind {
+                    key: self.owner.key(raw.key().namespace(), &owner.name),
+                    uid: owner.uid.into(),
+                }
+            }
+            Some(owner) => Controlling::Other(format!("{} {}", owner.kind, owner.name).into()),
+        };
+        Some(LiveChild {
+            uid: metadata["uid"].as_str()?.into(),
+            version: raw.resource_version().into(),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            controlling,
+            labelled: metadata["labels"][MANAGED_BY] == self.manager,
+            marked: metadata["annotations"][marks::APPLIED].is_string(),
+            needs_takeover: ownership.has_predecessor(),
+            fingerprint: Fingerprint::of(&object),
+            workload: LiveWorkload::of(&object, &ownership).map(Box::new),
+            view: self.projection.view(raw),
+        })
+    }
+}
+
+fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl Sink for ChildCache {
+    fn take(&self, scope: &Scope, change: Change<'_>) {
+        for news in self.store.take(scope, change, |raw| self.read(raw)) {
+            news.owners().for_each(|owner| self.queue.push(owner, Priority::Event));
+        }
+        if matches!(change, Change::ListEnded) {
+            self.waiting.lock().drain().for_each(|owner| self.queue.push(owner, Priority::Event));
+        }
+    }
+}

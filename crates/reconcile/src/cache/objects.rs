@@ -1,0 +1,146 @@
+//! The custom resources themselves, kept as compact JSON and decoded for each pass.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Raw;
+use super::store::{Owned, Store};
+use super::watch::{Change, Scope, Sink};
+use crate::queue::{Priority, Queue};
+use crate::{Key, Problem};
+
+/// A second copy of the whole spec.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+pub(crate) struct Stored {
+    pub uid: String,
+    pub version: String,
+    pub generation: i64,
+    pub observed_generation: Option<i64>,
+    pub deleting: bool,
+    finalizers: Vec<String>,
+    without_status: Box<str>,
+    status: Option<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    generation: i64,
+    deletion_timestamp: Option<String>,
+    finalizers: Vec<String>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    observed_generation: Option<i64>,
+}
+
+impl Stored {
+    fn of(raw: &Raw) -> Option<Self> {
+        let mut fields: Fields<'_> = raw.decode()?;
+        let status = fields.remove("status");
+        let metadata = fields.get("metadata")?.get();
+        let Metadata { uid, generation, deletion_timestamp, finalizers, mut annotations } =
+            serde_json::from_str(metadata).ok()?;
+        annotations.remove(LAST_APPLIED);
+        let annotations = serde_json::value::to_raw_value(&annotations).ok()?;
+        let mut slim: Fields<'_> = serde_json::from_str(metadata).ok()?;
+        slim.remove("managedFields");
+        slim.entry("annotations".to_owned()).and_modify(|all| *all = &annotations);
+        let slim = serde_json::value::to_raw_value(&slim).ok()?;
+        fields.insert("metadata".to_owned(), &slim);
+        Some(Self {
+            uid,
+            version: raw.resource_version().to_owned(),
+            generation,
+            observed_generation: status
+                .and_then(|status| serde_json::from_str::<Progress>(status.get()).ok()?.observed_generation),
+            deleting: deletion_timestamp.is_some(),
+            finalizers,
+            // A copy, since shrinking in place would leave the rest of a doubled buffer as a hole.
+            without_status: serde_json::to_string(&fields).ok()?.as_str().into(),
+            status: status.map(ToOwned::to_owned),
+        })
+    }
+
+    pub(crate) fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        self.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn decode<K: DeserializeOwned>(&self) -> Result<K, Problem> {
+        if let Some((status, open)) = self.status.as_ref().zip(self.without_status.strip_suffix('}'))
+            && let Ok(object) = serde_json::from_str(&format!("{open},\"status\":{status}}}"))
+        {
+            return Ok(object);
+        }
+        // The status is ours to rewrite, so a bad one is no reason to stop.
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&self.without_status))
+            .map_err(|error| {
+                let cause = error.inner().to_string();
+                let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+                Problem::new(
+                    "InvalidSpec",
+                    format!("{} cannot be read: {cause}", error.path()),
+                    format!("correct {}", error.path()),
+                )
+            })
+    }
+}
+
+impl Owned for Stored {
+    fn owner(&self) -> Option<&Key> {
+        None
+    }
+}
+
+pub(crate) struct ObjectCache {
+    store: Store<Stored>,
+    queue: Arc<Queue>,
+}
+
+impl ObjectCache {
+    pub(crate) fn new(queue: &Arc<Queue>) -> Arc<Self> {
+        Arc::new(Self { store: Store::new(), queue: queue.clone() })
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<Stored>> {
+        self.store.get(key)
+    }
+
+    pub(crate) fn record(&self, raw: &Raw) -> Option<Arc<Stored>> {
+        let stored = Arc::new(Stored::of(raw)?);
+        self.store.record(raw, stored.clone());
+        Some(stored)
+    }
+}
+
+impl Sink for ObjectCache {
+    fn take(&self, scope: &Scope, change: Change<'_>) {
+        for news in self.store.take(scope, change, Stored::of) {
+            let edited = |now: &Stored| now.generation > now.observed_generation.unwrap_or(1);
+            let priority = match &news.after {
+                Some(now) if edited(now) => Priority::Edit,
+                Some(now) if news.at_start && now.observed_generation.is_some() && !now.deleting => {
+                    Priority::Backlog
+                }
+                _ => Priority::Event,
+            };
+            self.queue.push(news.key, priority);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use kube::Resource;
+use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::{Key, Object};
+
+/// An object of any kind, as the server sent it. Only its identity is decoded, so nothing in it can
+/// fail a whole list or watch, and a page of them takes little more than its bytes.
+#[derive(Clone, Debug)]
+pub(crate) struct Raw {
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    pub(crate) fn key(&self) -> Key {
+        Key::new(
+            self.meta.namespace.as_deref().unwrap_or_default(),
+            self.meta.name.as_deref().unwrap_or_default(),
+        )
+    }
+
+    pub(crate) fn resource_version(&self) -> &str {
+        self.meta.resource_version.as_deref().unwrap_or_default()
+    }
+
+    /// Orders versions of one kind. They are etcd revisions.
+    pub(crate) fn revision(&self) -> u64 {
+        self.resource_version().parse().unwrap_or_default()
+    }
+
+    pub(crate) fn decode<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(self.json.get())
+            .inspect_err(|error| tracing::warn!(object = %self.key(), line = error.line(), column = error.column(), "cannot decode"))
+            .ok()
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            namespace: Option<String>,
+            name: Option<String>,
+            resource_version: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            metadata: Identity,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let head: Head = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        let Identity { namespace, name, resource_version } = head.metadata;
+        Ok(Self { meta: ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::kind(resource)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::group(resource)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::version(resource)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::plural(resource)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// What a controller keeps of an object. Its typed handle knows what it is.
+pub(crate) type View = Arc<dyn Any + Send + Sync>;
+
+type Project = dyn Fn(&Raw) -> Option<View> + Send + Sync;
+
+/// A controller's `project` function, without its types.
+pub(crate) struct Projection(Box<Project>);
+
+impl Projection {
+    pub(crate) fn of<K: Object, P: Send + Sync + 'static>(project: fn(K) -> P) -> Self {
+        Self(Box::new(move |raw| {
+            let object = raw.decode()?;
+            // One object that trips a controller's code must not end the watch for all.
+            let view = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| project(object))).ok()?;
+            Some(Arc::new(view))
+        }))
+    }
+
+    pub(crate) fn view(&self, raw: &Raw) -> Option<View> {
+        self.0(raw)
+    }
+}

@@ -1,0 +1,100 @@
+//! Objects that children make, found by a label that names their owner.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::raw::View;
+use super::store::{Owned, Store};
+use super::watch::{Change, Scope, Sink};
+use super::{Projection, Raw};
+use crate::key::Kind;
+use crate::queue::{Priority, Queue};
+use crate::{Context, Key};
+
+/// A controller's handle on what its children make. See [`Setup::follows`](crate::Setup::follows).
+pub struct Related<P> {
+    cache: Arc<RelatedCache>,
+    view: PhantomData<fn() -> P>,
+}
+
+impl<P> Clone for Related<P> {
+    fn clone(&self) -> Self {
+        Self { cache: self.cache.clone(), view: PhantomData }
+    }
+}
+
+impl<P: Send + Sync + 'static> Related<P> {
+    pub(crate) fn new(
+        owner: Kind,
+        label: &'static str,
+        projection: Projection,
+        queue: &Arc<Queue>,
+    ) -> (Self, Arc<dyn Sink>) {
+        let cache =
+            Arc::new(RelatedCache { store: Store::new(), owner, label, projection, queue: queue.clone() });
+        (Self { cache: cache.clone(), view: PhantomData }, cache)
+    }
+
+    /// Those of the object in this pass, by name.
+    pub fn get(&self, context: &Context) -> Vec<Arc<P>> {
+        let entries = self.cache.store.owned_by(&context.key);
+        entries.into_iter().filter_map(|(_, entry)| entry.view.clone().downcast().ok()).collect()
+    }
+
+    /// Every one, with its owner, for a background source.
+    pub fn all(&self) -> Vec<(Key, Arc<P>)> {
+        let entries = self.cache.store.all();
+        entries
+            .into_iter()
+            .filter_map(|entry| Some((entry.owner.clone(), entry.view.clone().downcast().ok()?)))
+            .collect()
+    }
+}
+
+struct RelatedCache {
+    store: Store<Entry>,
+    owner: Kind,
+    label: &'static str,
+    projection: Projection,
+    queue: Arc<Queue>,
+}
+
+struct Entry {
+    owner: Key,
+    view: View,
+}
+
+impl Owned for Entry {
+    fn owner(&self) -> Option<&Key> {
+        Some(&self.owner)
+    }
+}
+
+#[derive(Deserialize)]
+struct Labelled {
+    metadata: Labels,
+}
+
+#[derive(Deserialize)]
+struct Labels {
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+}
+
+impl Sink for RelatedCache {
+    fn take(&self, scope: &Scope, change: Change<'_>) {
+        let read = |raw: &Raw| {
+            let labels = raw.decode::<Labelled>()?.metadata.labels;
+            Some(Entry {
+                owner: self.owner.key(raw.key().namespace(), labels.get(self.label)?),
+                view: self.projection.view(raw)?,
+            })
+        };
+        for news in self.store.take(scope, change, read) {
+            news.owners().for_each(|owner| self.queue.push(owner, Priority::Event));
+        }
+    }
+}

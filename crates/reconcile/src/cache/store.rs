@@ -1,0 +1,230 @@
+//! The bookkeeping of a cache that both a watch and our own writes feed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Raw;
+use super::watch::{Change, Scope};
+use crate::{Key, Problem};
+
+pub(crate) trait Owned {
+    /// The object to wake when this one changes.
+    fn owner(&self) -> Option<&Key>;
+}
+
+/// A change that the cache did not know of. The echo of our own write is none.
+pub(crate) struct News<T> {
+    pub key: Key,
+    pub before: Option<Arc<T>>,
+    pub after: Option<Arc<T>>,
+    /// It comes from the first list, so it is only news to us.
+    pub at_start: bool,
+}
+
+impl<T: Owned> News<T> {
+    /// Whom it concerns. At the start every object gets a pass anyway.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = Key> {
+        self.before
+            .iter()
+            .chain(&self.after)
+            .filter(|_| !self.at_start)
+            .filter_map(|value| value.owner().cloned())
+    }
+}
+
+pub(crate) struct Store<T>(Mutex<Inner<T>>);
+
+struct Inner<T> {
+    entries: BTreeMap<Key, Entry<T>>,
+    by_owner: BTreeSet<(Key, Key)>,
+    feeds: HashMap<Scope, Feed>,
+}
+
+struct Entry<T> {
+    revision: u64,
+    /// Cleared when a list begins.
+    confirmed: bool,
+    value: Arc<T>,
+}
+
+#[derive(Default)]
+struct Feed {
+    /// The newest revision that the watch has delivered.
+    reached: u64,
+    started: bool,
+    unavailable: Option<Problem>,
+}
+
+impl<T: Owned> Store<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(Inner { entries: BTreeMap::new(), by_owner: BTreeSet::new(), feeds: HashMap::new() }))
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.0.lock().entries.get(key).map(|entry| entry.value.clone())
+    }
+
+    pub(crate) fn owned_by(&self, owner: &Key) -> Vec<(Key, Arc<T>)> {
+        let inner = self.0.lock();
+        let pairs = inner.by_owner.range((owner.clone(), Key::least())..).take_while(|pair| pair.0 == *owner);
+        pairs.filter_map(|(_, key)| Some((key.clone(), inner.entries.get(key)?.value.clone()))).collect()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<T>> {
+        self.0.lock().entries.values().map(|entry| entry.value.clone()).collect()
+    }
+
+    /// Why the kind cannot be had where this key is, if it cannot.
+    pub(crate) fn unavailable(&self, key: &Key) -> Option<Problem> {
+        self.0.lock().feeds.iter().find(|(scope, _)| scope.covers(key))?.1.unavailable.clone()
+    }
+
+    /// Takes in the server's answer to a write, ahead of the watch. If the watch is past it, the
+    /// object may even be gone, so the answer is dropped.
+    pub(crate) fn record(&self, raw: &Raw, value: Arc<T>) {
+        let (key, revision) = (raw.key(), raw.revision());
+        let mut inner = self.0.lock();
+        let passed = inner.feeds.iter().any(|(scope, feed)| scope.covers(&key) && feed.reached >= revision);
+        if !passed && inner.entries.get(&key).is_none_or(|entry| entry.revision < revision) {
+            inner.insert(key, revision, value);
+        }
+    }
+
+    pub(crate) fn forget(&self, key: &Key) {
+        self.0.lock().remove(key);
+    }
+
+    pub(crate) fn take(
+        &self,
+        scope: &Scope,
+        change: Change<'_>,
+        project: impl Fn(&Raw) -> Option<T>,
+    ) -> Vec<News<T>> {
+        let mut guard = self.0.lock();
+        let inner = &mut *guard;
+        let feed = inner.feeds.entry(scope.clone()).or_default();
+        let at_start = !feed.started;
+        match change {
+            Change::Listing => {
+                // After a restore of etcd, revisions start lower.
+                feed.reached = 0;
+                inner
+                    .entries
+                    .iter_mut()
+                    .filter(|(key, _)| scope.covers(key))
+                    .for_each(|(_, entry)| entry.confirmed = false);
+                Vec::new()
+            }
+            Change::Listed(raw) | Change::Changed(raw) | Change::Deleted(raw) => {
+                let (key, revision) = (raw.key(), raw.revision());
+                let deleted = matches!(change, Change::Deleted(_));
+                feed.reached = feed.reached.max(revision);
+                if let Some(known) = inner.entries.get_mut(&key)
+                    && ((known.revision == revision && !deleted)
+                        || (known.revision > revision && known.confirmed))
+                {
+                    known.confirmed = true;
+                    return Vec::new();
+                }
+                let after = if deleted { None } else { project(raw).map(Arc::new) };
+                let before = match &after {
+                    Some(value) => inner.insert(key.clone(), revision, value.clone()),
+                    None => inner.remove(&key),
+                };
+                vec![News { key, before, after, at_start }]
+            }
+            Change::ListEnded | Change::Unavailable(_) => {
+                feed.started = true;
+                feed.unavailable =
+                    if let Change::Unavailable(problem) = change { Some(problem.clone()) } else { None };
+                let all_gone = feed.unavailable.is_some();
+                let gone = inner
+                    .entries
+                    .iter()
+                    .filter(|(key, entry)| scope.covers(key) && (all_gone || !entry.confirmed));
+                let gone: Vec<Key> = gone.map(|(key, _)| key.clone()).collect();
+                gone.into_iter()
+                    .map(|key| News { before: inner.remove(&key), key, after: None, at_start })
+                    .collect()
+            }
+        }
+    }
+}
+
+impl<T: Owned> Inner<T> {
+    fn insert(&mut self, key: Key, revision: u64, value: Arc<T>) -> Option<Arc<T>> {
+        let before = self.remove(&key);
+        if let Some(owner) = value.owner() {
+            self.by_owner.insert((owner.clone(), key.clone()));
+        }
+        self.entries.insert(key, Entry { revision, confirmed: true, value });
+        before
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
+        let entry = self.entries.remove(key)?;
+        if let Some(owner) = entry.value.owner() {
+            self.by_owner.remove(&(owner.clone(), key.clone()));
+        }
+        Some(entry.value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ALL: Scope = Scope(None);
+
+    impl Owned for u64 {
+        fn owner(&self) -> Option<&Key> {
+            None
+        }
+    }
+
+    fn raw(name: &str, revision: u64) -> Raw {
+        serde_json::from_str(&format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{revision}"}}}}"#))
+            .unwrap()
+    }
+
+    fn feed(store: &Store<u64>, change: Change<'_>) -> usize {
+        store.take(&ALL, change, |raw| Some(raw.revision())).len()
+    }
+
+    fn version(store: &Store<u64>, name: &str) -> Option<u64> {
+        store.get(&Key::new("", name)).as_deref().copied()
+    }
+
+    #[test]
+    fn a_lagging_watch_neither_undoes_our_write_nor_wakes_us_for_it() {
+        let store = Store::new();
+        store.record(&raw("a", 7), Arc::new(7));
+        assert_eq!(
+            feed(&store, Change::Changed(&raw("a", 6))) + feed(&store, Change::Changed(&raw("a", 7))),
+            0
+        );
+        assert_eq!(version(&store, "a"), Some(7));
+        assert_eq!(feed(&store, Change::Changed(&raw("a", 8))), 1);
+    }
+
+    #[test]
+    fn a_slow_answer_does_not_bring_back_what_was_deleted() {
+        let store = Store::new();
+        feed(&store, Change::Deleted(&raw("a", 8)));
+        store.record(&raw("a", 7), Arc::new(7));
+        assert_eq!(version(&store, "a"), None);
+    }
+
+    #[test]
+    fn a_new_list_finds_what_was_deleted_meanwhile_and_follows_a_restore() {
+        let store = Store::new();
+        feed(&store, Change::Changed(&raw("gone", 7)));
+        feed(&store, Change::Changed(&raw("restored", 9)));
+        feed(&store, Change::Listing);
+        assert_eq!(feed(&store, Change::Listed(&raw("restored", 3))), 1);
+        assert_eq!(feed(&store, Change::ListEnded), 1);
+        assert_eq!((version(&store, "gone"), version(&store, "restored")), (None, Some(3)));
+    }
+}

@@ -1,0 +1,264 @@
+//! One watch for each kind, selector and namespace, shared by every cache that wants it.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::Raw;
+use crate::key::Kind;
+use crate::retry::Retry;
+use crate::rights::Grants;
+use crate::{Key, Problem};
+
+/// A whole page is in memory at once.
+pub(crate) const PAGE_SIZE: u32 = 125;
+/// Short, so that work resumes soon after an outage of the API server.
+const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+/// How often to look for a kind whose arrival we cannot watch.
+const LONGEST_LOOK: Duration = Duration::from_secs(10);
+
+/// One namespace, or all.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scope(pub Option<String>);
+
+impl Scope {
+    pub(crate) fn covers(&self, key: &Key) -> bool {
+        self.0.as_ref().is_none_or(|namespace| namespace == key.namespace())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Change<'a> {
+    /// A list begins. What it does not name is gone.
+    Listing,
+    Listed(&'a Raw),
+    ListEnded,
+    Changed(&'a Raw),
+    Deleted(&'a Raw),
+    /// The kind cannot be had, for this reason.
+    Unavailable(&'a Problem),
+}
+
+pub(crate) trait Sink: Send + Sync {
+    fn take(&self, scope: &Scope, change: Change<'_>);
+}
+
+/// Whether work can start without a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    Always,
+    IfInstalled,
+}
+
+#[derive(Default)]
+pub(crate) struct Watches(Vec<Watch>);
+
+#[derive(Clone)]
+struct Watch {
+    kind: Kind,
+    labels: Option<String>,
+    need: Need,
+    sinks: Vec<Arc<dyn Sink>>,
+}
+
+/// The watches whose first list has not ended, each with what it waits for.
+#[derive(Clone)]
+pub(crate) struct Progress(Arc<watch::Sender<BTreeMap<usize, String>>>);
+
+impl Progress {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        self.0.borrow().values().next().map_or(Ok(()), |waiting| Err(waiting.clone()))
+    }
+
+    pub(crate) async fn synced(&self) {
+        drop(self.0.subscribe().wait_for(BTreeMap::is_empty).await);
+    }
+
+    fn set(&self, watch: usize, waiting_for: Option<String>) {
+        self.0.send_modify(|pending| match waiting_for {
+            Some(text) => drop(pending.insert(watch, text)),
+            None => drop(pending.remove(&watch)),
+        });
+    }
+}
+
+impl Watches {
+    pub(crate) fn add(
+        &mut self,
+        kind: &Kind,
+        labels: Option<String>,
+        need: Need,
+        sink: Arc<dyn Sink>,
+        grants: &mut Grants,
+    ) {
+        if kind.is_custom() {
+            grants.allow_watching_crd(kind);
+        }
+        match self.0.iter_mut().find(|watch| watch.kind == *kind && watch.labels == labels) {
+            Some(watch) => {
+                watch.sinks.push(sink);
+                watch.need = if need == Need::Always { need } else { watch.need };
+            }
+            None => self.0.push(Watch { kind: kind.clone(), labels, need, sinks: vec![sink] }),
+        }
+    }
+
+    pub(crate) fn start(self, client: &Client, namespaces: &[String], tasks: &mut JoinSet<()>) -> Progress {
+        let progress = Progress(Arc::default());
+        let mut namespaces = namespaces.to_vec();
+        namespaces.sort();
+        namespaces.dedup();
+        for watch in self.0 {
+            let scopes = match watch.kind.namespaced && !namespaces.is_empty() {
+                true => namespaces.iter().map(|namespace| Scope(Some(namespace.clone()))).collect(),
+                false => vec![Scope(None)],
+            };
+            for scope in scopes {
+                let id = tasks.len();
+                progress.set(id, Some(format!("listing {}", watch.kind.resource.plural)));
+                tasks.spawn(
+                    Feed {
+                        watch: watch.clone(),
+                        scope,
+                        client: client.clone(),
+                        progress: progress.clone(),
+                        id,
+                    }
+                    .run(),
+                );
+            }
+        }
+        progress
+    }
+}
+
+struct Feed {
+    watch: Watch,
+    scope: Scope,
+    client: Client,
+    progress: Progress,
+    id: usize,
+}
+
+impl Feed {
+    async fn run(self) {
+        let kind = &self.watch.kind;
+        let mut look = Retry::up_to(LONGEST_LOOK);
+        let mut told = None;
+        loop {
+            let (problem, had_it) = self.follow().await;
+            if had_it || told.as_ref() != Some(&problem) {
+                match self.watch.need {
+                    Need::Always => tracing::error!("{problem}"),
+                    Need::IfInstalled => tracing::info!("{}; going on without it", problem.evidence()),
+                }
+                look.reset();
+            }
+            self.tell(Change::Unavailable(&problem));
+            self.progress.set(self.id, (self.watch.need == Need::Always).then(|| problem.to_string()));
+            told = Some(problem);
+            if kind.is_custom() && self.crd_arrives().await {
+                look.reset();
+            }
+            sleep(look.next_delay()).await;
+        }
+    }
+
+    /// Feeds the sinks until the kind cannot be had. Says why, and whether it was ever listed.
+    async fn follow(&self) -> (Problem, bool) {
+        let kind = &self.watch.kind;
+        let api = kind.api(&self.client, self.scope.0.as_deref());
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        config.label_selector = self.watch.labels.clone();
+        let mut events = pin!(watcher(api, config));
+        let mut reconnect = Retry::up_to(LONGEST_RECONNECT);
+        let mut listed = false;
+        loop {
+            let event = match events.next().await {
+                Some(Ok(event)) => event,
+                Some(Err(error)) => {
+                    match status_code(&error) {
+                        Some(404) => return (not_installed(kind), listed),
+                        // A restarting API server forbids everything until it has read its roles.
+                        Some(403) if !listed => return (forbidden(kind), listed),
+                        Some(410) => {
+                            tracing::debug!(kind = kind.name(), "the watch fell behind; listing again")
+                        }
+                        _ => tracing::warn!(kind = kind.name(), %error, "the watch failed; will retry"),
+                    }
+                    sleep(reconnect.next_delay()).await;
+                    continue;
+                }
+                None => std::future::pending().await,
+            };
+            match &event {
+                Event::Init => self.tell(Change::Listing),
+                Event::InitApply(raw) => self.tell(Change::Listed(raw)),
+                Event::InitDone => {
+                    self.tell(Change::ListEnded);
+                    self.progress.set(self.id, None);
+                    listed = true;
+                }
+                Event::Apply(raw) => self.tell(Change::Changed(raw)),
+                Event::Delete(raw) => self.tell(Change::Deleted(raw)),
+            }
+            if !matches!(event, Event::Init) {
+                reconnect.reset();
+            }
+        }
+    }
+
+    /// Waits while the CRD is known to be absent. `false` if it was there all along, or we may not look.
+    async fn crd_arrives(&self) -> bool {
+        let crds: Api<PartialObjectMeta<CustomResourceDefinition>> = Api::all(self.client.clone());
+        let this_one =
+            watcher::Config::default().fields(&format!("metadata.name={}", self.watch.kind.crd_name()));
+        let mut events = pin!(watcher(crds, this_one));
+        loop {
+            match events.next().await {
+                Some(Ok(Event::Apply(_))) => return true,
+                Some(Ok(Event::InitApply(_)) | Err(_)) | None => return false,
+                Some(Ok(_)) => {}
+            }
+        }
+    }
+
+    fn tell(&self, change: Change<'_>) {
+        self.watch.sinks.iter().for_each(|sink| sink.take(&self.scope, change));
+    }
+}
+
+fn status_code(error: &watcher::Error) -> Option<u16> {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status))
+        | WatchError(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+fn not_installed(kind: &Kind) -> Problem {
+    let evidence = format!("the cluster has no {} kind in {}", kind.name(), kind.resource.api_version);
+    Problem::new(
+        "KindNotInstalled",
+        evidence,
+        format!("install the CRD {}; the controller needs no restart", kind.crd_name()),
+    )
+}
+
+pub(super) fn forbidden(kind: &Kind) -> Problem {
+    let evidence = format!("the controller is not allowed to read {}", kind.resource.plural);
+    Problem::new("Forbidden", evidence, "give its service account the controller's generated role")
+}

@@ -1,0 +1,110 @@
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::AsyncReadExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{ListParams, LogParams};
+use parking_lot::Mutex;
+
+use crate::cache::{Interest, PAGE_SIZE, Raw};
+use crate::key::Kind;
+use crate::server::{Server, in_time};
+use crate::{Error, Key, Object};
+
+/// One pass over one object, as `gather` sees it.
+pub struct Context {
+    pub(crate) key: Key,
+    pub(crate) uid: String,
+    pub(crate) server: Server,
+    pub(crate) gathered: Mutex<Gathered>,
+}
+
+/// What `gather` leaves behind for the next pass.
+#[derive(Default)]
+pub(crate) struct Gathered {
+    pub interests: Vec<Interest>,
+    pub note: Option<Arc<dyn Any + Send + Sync>>,
+    /// Set when something was read that no watch covers.
+    pub again_after: Option<Duration>,
+}
+
+impl Context {
+    /// The object's namespace and name.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The cluster's minor version, such as 34 for 1.34, as it was when first asked.
+    pub async fn kubernetes_minor(&self) -> Result<u32, Error> {
+        let ask = || async {
+            let minor = in_time(self.server.client.apiserver_version()).await?.minor;
+            // Managed clusters say "34+".
+            Ok(minor.trim_end_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or_default())
+        };
+        self.server.minor_version.get_or_try_init(ask).await.copied()
+    }
+
+    /// Keeps one value for this object's later passes, such as the result of a costly read. It is
+    /// lost when the process restarts.
+    pub fn remember<T: Any + Send + Sync>(&self, note: T) {
+        self.gathered.lock().note = Some(Arc::new(note));
+    }
+
+    /// What was last given to [`remember`](Self::remember).
+    pub fn recall<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.gathered.lock().note.clone()?.downcast().ok()
+    }
+}
+
+/// Reads a kind straight from the API server, in the object's own namespace. Nothing is cached and
+/// nothing wakes the object, so it is for evidence that is seldom needed.
+#[derive(Debug)]
+pub struct Reader<K>(pub(crate) PhantomData<fn() -> K>);
+
+impl<K: Object> Reader<K> {
+    /// The object of this name.
+    pub async fn get(&self, context: &Context, name: &str) -> Result<Option<K>, Error> {
+        let kind = Kind::of::<K>();
+        let raw = context.server.get(&kind, &kind.key(context.key.namespace(), name)).await?;
+        Ok(raw.and_then(|raw| raw.decode()))
+    }
+
+    /// Visits the objects that match both selectors, either of which may be empty, a page at a time.
+    pub async fn each(
+        &self,
+        context: &Context,
+        labels: &str,
+        fields: &str,
+        mut visit: impl FnMut(K) + Send,
+    ) -> Result<(), Error> {
+        let kind = Kind::of::<K>();
+        let api = kind.api(&context.server.client, kind.namespaced.then(|| context.key.namespace()));
+        let mut selection = ListParams::default().labels(labels).fields(fields).limit(PAGE_SIZE);
+        loop {
+            let page = in_time(api.list(&selection)).await?;
+            page.items.iter().filter_map(Raw::decode).for_each(&mut visit);
+            selection.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if selection.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Reader<Pod> {
+    /// A container's log.
+    pub async fn log(&self, context: &Context, pod: &str, selection: &LogParams) -> Result<String, Error> {
+        let read = async {
+            // A log need not be UTF-8, least of all one that was cut at a byte limit.
+            let mut bytes = Vec::new();
+            let pods: Api<Pod> = Api::namespaced(context.server.client.clone(), context.key.namespace());
+            let mut stream = Box::pin(pods.log_stream(pod, selection).await?);
+            stream.read_to_end(&mut bytes).await.map_err(kube::Error::ReadEvents)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        in_time(read).await
+    }
+}

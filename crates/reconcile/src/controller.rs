@@ -1,0 +1,41 @@
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{Context, Error, Object, Outcome, Plan, Problem, Report};
+
+/// What one custom resource means.
+///
+/// Only `gather` has `self` and can reach the cluster. The other steps are plain functions, so they
+/// are tested without one.
+#[async_trait::async_trait]
+pub trait Controller: Send + Sync + 'static {
+    /// The custom resource. It needs the status subresource.
+    type Object: Object;
+    /// Everything but the object that `plan` and `report` need to know.
+    type Seen: Send;
+    /// The object's status. The framework fills in `observedGeneration` and `conditions`.
+    type Status: Serialize;
+
+    /// The field manager, and the `app.kubernetes.io/managed-by` label by which children are watched.
+    /// Never change it once released.
+    const NAME: &'static str;
+
+    /// Set this if [`finalize`](Self::finalize) has something to undo.
+    const FINALIZER: Option<&'static str> = None;
+
+    /// Reads what the object owns and refers to. It runs again after any write, so that `report`
+    /// sees the result.
+    async fn gather(&self, object: &Self::Object, context: &Context) -> Result<Self::Seen, Error>;
+
+    /// Says what should exist. A [`Problem`] stalls the object and leaves its children as they are.
+    fn plan(object: &Self::Object, seen: &Self::Seen, now: Timestamp) -> Result<Plan, Problem>;
+
+    /// Says how things stand, whether or not the plan was carried out.
+    fn report(object: &Self::Object, seen: &Self::Seen, outcome: &Outcome) -> Report<Self::Status>;
+
+    /// Undoes what garbage collection cannot reach, when the object is being deleted. Only the
+    /// plan's edits and removals are carried out.
+    fn finalize(_object: &Self::Object, _seen: &Self::Seen) -> Plan {
+        Plan::new()
+    }
+}

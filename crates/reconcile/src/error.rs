@@ -1,0 +1,65 @@
+use std::error::Error as _;
+
+/// Why a pass over an object, or the whole process, could not go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The API server refused a request, or could not be reached.
+    #[error(transparent)]
+    Api(Box<kube::Error>),
+    /// The API server took too long.
+    #[error("the API server did not answer in time")]
+    Timeout,
+    /// This process is not sure that it still holds the lease, so it did not write.
+    #[error("this replica is not the leader")]
+    NotLeader,
+    /// The object changed under the pass, which will be made again.
+    #[error("the object changed during the pass")]
+    Outdated,
+    /// There is no kubeconfig and no service account.
+    #[error("cannot find a cluster; set KUBECONFIG, or run in a pod with a service account")]
+    NoCluster(#[source] Box<kube::config::InferConfigError>),
+    /// Logs, traces or the admin server could not be set up.
+    #[error(transparent)]
+    Process(#[from] slipway_process::Error),
+    /// A watch or another task that must run for ever has ended.
+    #[error("a background task ended: {0}")]
+    TaskEnded(String),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(Box::new(error))
+    }
+}
+
+impl Error {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.answer().map(|status| status.code)
+    }
+
+    pub(crate) fn answer(&self) -> Option<&kube::core::Status> {
+        match self {
+            Self::Api(error) => match &**error {
+                kube::Error::Api(status) => Some(status),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The object was changed or deleted since we last saw it.
+    pub(crate) fn is_stale(&self) -> bool {
+        matches!(self, Self::Outdated) || matches!(self.code(), Some(404 | 409))
+    }
+
+    /// The server's own words, or the deepest cause.
+    pub(crate) fn explanation(&self) -> String {
+        if let Some(status) = self.answer() {
+            return status.message.clone();
+        }
+        let deepest = std::iter::successors(self.source(), |&cause| cause.source()).last();
+        deepest.map_or_else(|| self.to_string(), ToString::to_string)
+    }
+}

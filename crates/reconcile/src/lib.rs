@@ -1,0 +1,48 @@
+//! A framework for Kubernetes controllers. Every controller is the same loop:
+//!
+//! ```text
+//! gather (reads caches) → plan (pure) → apply (framework) → report (pure)
+//! ```
+//!
+//! You implement [`Controller`], and declare what it reads and writes on a [`Setup`]. The [`Manager`]
+//! does the rest: watches, queueing, server-side apply, drift, status, Events, leader election,
+//! metrics, traces and RBAC. `examples/business_app` is a whole operator.
+//!
+//! This crate knows no Slipway kind.
+
+mod apply;
+mod cache;
+mod context;
+mod controller;
+mod digest;
+mod error;
+mod key;
+mod lease;
+mod manager;
+mod metrics;
+mod outcome;
+mod pass;
+mod plan;
+mod queue;
+mod report;
+mod retry;
+mod rights;
+mod server;
+mod setup;
+mod status;
+
+pub use apply::{TemplateMarks, render};
+pub use async_trait::async_trait;
+pub use cache::{Children, Reference, References, Related};
+pub use context::{Context, Reader};
+pub use controller::Controller;
+pub use digest::digest;
+pub use error::Error;
+pub use key::{Key, Object};
+pub use manager::{ControllerFlags, Manager};
+pub use outcome::{Applied, ChildOutcome, Outcome};
+pub use plan::{Child, Plan, Template, Workload};
+pub use report::{Conditions, Report, State};
+pub use rights::Rights;
+pub use setup::{Setup, Waker};
+pub use slipway_process::Problem;

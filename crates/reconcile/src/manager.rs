@@ -1,0 +1,197 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Event;
+use kube::{Client, Config};
+use slipway_process::{Admin, ProcessFlags, Telemetry, shutdown_signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::{Need, ObjectCache, Watches};
+use crate::key::Kind;
+use crate::lease::{Elector, Leadership};
+use crate::metrics::Metrics;
+use crate::pass::Runner;
+use crate::queue::Queue;
+use crate::rights::Grants;
+use crate::server::Server;
+use crate::{Controller, Error, Rights, Setup};
+
+/// How many objects of one kind are in a pass at once.
+const WORKERS: usize = 16;
+/// How long passes under way may take to end, within a pod's default 30 s of grace.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The flags of every controller binary.
+#[derive(Clone, Debug, clap::Args)]
+#[non_exhaustive]
+pub struct ControllerFlags {
+    /// Logs and the admin server.
+    #[command(flatten)]
+    pub process: ProcessFlags,
+
+    /// Write only while holding a lease in POD_NAMESPACE, so that several replicas can run.
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    pub leader_elect: bool,
+
+    /// Act only in this namespace. May be repeated. All namespaces by default.
+    #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub watch_namespace: Vec<String>,
+}
+
+/// Makes one worker of a controller.
+type Worker = Box<dyn Fn(Client, CancellationToken) -> BoxFuture<'static, ()> + Send>;
+
+/// One process: any number of controllers, on one lease and shared watches.
+#[must_use]
+pub struct Manager {
+    name: &'static str,
+    metrics: Metrics,
+    leadership: Leadership,
+    watches: Watches,
+    grants: Grants,
+    background: Vec<BoxFuture<'static, ()>>,
+    controllers: Vec<Worker>,
+}
+
+impl Manager {
+    /// `name` is the lease's, and the service name in traces. Nothing is contacted until [`run`](Self::run).
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            metrics: Metrics::new(),
+            leadership: Leadership::new(),
+            watches: Watches::default(),
+            grants: Grants::default(),
+            background: Vec::new(),
+            controllers: Vec::new(),
+        }
+    }
+
+    /// Adds the controller that `build` makes.
+    pub fn with<C: Controller>(mut self, build: impl FnOnce(&mut Setup<'_>) -> C) -> Self {
+        let kind = Kind::of::<C::Object>();
+        let queue = Arc::new(Queue::new(self.metrics.queue_depth(C::NAME)));
+        let objects = ObjectCache::new(&queue);
+        self.watches.add(&kind, None, Need::Always, objects.clone(), &mut self.grants);
+        self.grants.allow(&kind, None, &["get", "list", "watch"]);
+        self.grants.allow(&kind, Some("status"), &["patch"]);
+        // Clusters that enforce owner references ask this of whoever sets `blockOwnerDeletion`.
+        self.grants.allow(&kind, Some("finalizers"), &["update"]);
+        self.grants.allow(&Kind::of::<Event>(), None, &["create"]);
+        if C::FINALIZER.is_some() {
+            self.grants.allow(&kind, None, &["patch"]);
+        }
+
+        let mut setup = Setup {
+            name: C::NAME,
+            owner: kind.clone(),
+            queue: queue.clone(),
+            leadership: self.leadership.clone(),
+            watches: &mut self.watches,
+            grants: &mut self.grants,
+            background: &mut self.background,
+            children: Vec::new(),
+            references: Vec::new(),
+        };
+        let controller = build(&mut setup);
+        let runner = Arc::new(Runner::new(controller, objects, setup));
+        let (leadership, metrics) = (self.leadership.clone(), self.metrics.clone());
+        let minor_version = Arc::default();
+        self.controllers.push(Box::new(move |client, stop| {
+            let server = Server {
+                client,
+                leadership: leadership.clone(),
+                metrics: metrics.clone(),
+                field_manager: C::NAME,
+                minor_version: Arc::clone(&minor_version),
+            };
+            runner.clone().work(server, stop).boxed()
+        }));
+        self
+    }
+
+    /// The RBAC rules that this process needs.
+    pub fn rights(&self) -> Rights {
+        self.grants.rights(self.name)
+    }
+
+    /// Runs until SIGTERM or SIGINT, lets passes under way end, and gives up the lease.
+    pub async fn run(self, flags: ControllerFlags) -> Result<(), Error> {
+        let telemetry = Telemetry::start(self.name, flags.process.log_format)?;
+        let result = self.serve(flags).await;
+        telemetry.shutdown().await;
+        result
+    }
+
+    async fn serve(self, flags: ControllerFlags) -> Result<(), Error> {
+        let shutdown = shutdown_signal()?;
+        let client = connect().await?;
+        let mut tasks = JoinSet::new();
+        let progress = self.watches.start(&client, &flags.watch_namespace, &mut tasks);
+        let readiness = progress.clone();
+        let admin =
+            Admin::start(flags.process.admin_addr, self.metrics.registry(), move || readiness.check())
+                .await?;
+        for source in self.background {
+            tasks.spawn(source);
+        }
+
+        let stop = CancellationToken::new();
+        let mut workers = JoinSet::new();
+        for worker in self.controllers.iter().flat_map(|controller| [controller; WORKERS]) {
+            let (work, progress, stop) =
+                (worker(client.clone(), stop.clone()), progress.clone(), stop.clone());
+            workers.spawn(async move {
+                if stop.run_until_cancelled(progress.synced()).await.is_some() {
+                    work.await;
+                }
+            });
+        }
+
+        let mut elector = flags
+            .leader_elect
+            .then(|| Elector::new(client, self.name, admin.address(), self.leadership.clone()));
+        let lead = async {
+            match &mut elector {
+                Some(elector) => elector.campaign(&self.metrics.leader).await,
+                None => {
+                    self.leadership.take_unopposed();
+                    self.metrics.leader.set(1);
+                    std::future::pending().await
+                }
+            }
+        };
+        let work = async {
+            let result = tokio::select! {
+                () = shutdown => Ok(()),
+                Some(ended) = tasks.join_next() => Err(Error::TaskEnded(format!("{ended:?}"))),
+                Some(ended) = workers.join_next() => Err(Error::TaskEnded(format!("{ended:?}"))),
+            };
+            tracing::info!("shutting down");
+            stop.cancel();
+            if tokio::time::timeout(SHUTDOWN_PATIENCE, workers.join_all()).await.is_err() {
+                tracing::warn!("some passes were cut short");
+            }
+            result
+        };
+        let result = tokio::select! {
+            result = work => result,
+            () = lead => Ok(()),
+        };
+        if let Some(elector) = elector {
+            elector.resign().await;
+        }
+        result
+    }
+}
+
+async fn connect() -> Result<Client, Error> {
+    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(Box::new(error)))?;
+    // The client would retry for minutes, long after the lease that allowed the write has run out.
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}

@@ -1,0 +1,61 @@
+use jiff::Timestamp;
+
+use crate::key::Kind;
+use crate::{Object, Problem, State};
+
+/// What became of a plan.
+#[derive(Debug)]
+pub struct Outcome {
+    /// What stopped the whole plan.
+    pub(crate) failure: Option<State>,
+    pub(crate) children: Vec<(Kind, String, ChildOutcome)>,
+    pub(crate) now: Timestamp,
+}
+
+/// What became of one child.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ChildOutcome {
+    /// It is as planned.
+    Applied(Applied),
+    /// It could not be made so.
+    Failed(State),
+}
+
+/// Where the rules of a [`Workload`](crate::Workload) overrode the plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The live template matches the user's intent, but not this controller's defaults.
+    pub defaults_wait: bool,
+    /// The count that someone else gave the child, and that we left alone.
+    pub yielded_replicas: Option<i32>,
+}
+
+impl Outcome {
+    /// A plan in which nothing failed. The framework makes these; this is for tests of `report`.
+    pub fn new(now: Timestamp) -> Self {
+        Self { failure: None, children: Vec::new(), now }
+    }
+
+    /// A plan that could not be made.
+    pub fn stalled(problem: Problem, now: Timestamp) -> Self {
+        Self { failure: Some(State::Stalled(problem)), ..Self::new(now) }
+    }
+
+    /// The time that `plan` was given.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Whether the plan was made, and all but its optional children were carried out.
+    pub fn is_complete(&self) -> bool {
+        self.failure.is_none()
+    }
+
+    /// `None` if the plan had no such child, or stopped before it.
+    pub fn child<K: Object>(&self, name: &str) -> Option<&ChildOutcome> {
+        let kind = Kind::of::<K>();
+        self.children.iter().find(|child| child.0 == kind && child.1 == name).map(|child| &child.2)
+    }
+}

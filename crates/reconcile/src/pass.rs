@@ -1,0 +1,253 @@
+//! The loop itself: one pass over one object, and the workers that run passes.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::Resource;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::apply::{Applier, Owner, Settled, retried};
+use crate::cache::{ChildCache, ObjectCache, ReferenceCache, Stored};
+use crate::context::Gathered;
+use crate::digest::to_json;
+use crate::key::Kind;
+use crate::queue::Queue;
+use crate::retry::Retry;
+use crate::server::{Server, Write};
+use crate::{Conditions, Context, Controller, Error, Key, Outcome, Problem, Setup, State, status};
+
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Runner<C> {
+    controller: C,
+    kind: Kind,
+    queue: Arc<Queue>,
+    objects: Arc<ObjectCache>,
+    children: Vec<Arc<ChildCache>>,
+    references: Vec<Arc<ReferenceCache>>,
+    memories: Mutex<HashMap<Key, Memory>>,
+}
+
+/// What is kept between passes over an object. Losing it costs requests, never correctness.
+#[derive(Default)]
+struct Memory {
+    uid: String,
+    gathered: Gathered,
+    settled: Vec<Settled>,
+    retry: Option<Box<Retry>>,
+}
+
+/// How a pass ended, short of writing its status.
+struct Verdict {
+    fields: Option<Value>,
+    conditions: Conditions,
+    next: Next,
+}
+
+enum Next {
+    Rest(Option<Duration>),
+    Retry,
+}
+
+impl Verdict {
+    /// For an exit at which the controller could not report. Its last fields stay.
+    fn failed(failure: State, next: Next) -> Self {
+        let outcome = Outcome { failure: Some(failure), ..Outcome::new(Timestamp::now()) };
+        Self { fields: None, conditions: Conditions::new(&outcome), next }
+    }
+}
+
+impl<C: Controller> Runner<C> {
+    pub(crate) fn new(controller: C, objects: Arc<ObjectCache>, setup: Setup<'_>) -> Self {
+        let Setup { owner, queue, children, references, .. } = setup;
+        Self { controller, kind: owner, queue, objects, children, references, memories: Mutex::default() }
+    }
+
+    pub(crate) async fn work(self: Arc<Self>, server: Server, stop: CancellationToken) {
+        let next = async || {
+            server.leadership.held().await;
+            self.queue.next().await
+        };
+        while let Some(key) = stop.run_until_cancelled(next()).await {
+            let span = tracing::info_span!("reconcile", kind = self.kind.name(), object = %key);
+            let again_after = Box::pin(self.visit(&server, &key)).instrument(span).await;
+            self.queue.finish(key, again_after);
+            // A pass with nothing to do never waits, and a long run of them would starve the lease.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Returns when to come back.
+    async fn visit(&self, server: &Server, key: &Key) -> Option<Duration> {
+        let memory = self.memories.lock().remove(key);
+        let stored = self.objects.get(key)?;
+        let fresh = || Memory { uid: stored.uid.clone(), ..Memory::default() };
+        let mut memory = memory.filter(|memory| memory.uid == stored.uid).unwrap_or_else(fresh);
+        let started = Instant::now();
+        let next = match self.pass(server, key, stored, &mut memory).await {
+            Ok(next) => next,
+            Err(Error::NotLeader) => Next::Rest(Some(Duration::ZERO)),
+            Err(error) if error.is_stale() => Next::Retry,
+            Err(error) => {
+                tracing::warn!(error = error.explanation(), "cannot write to the object; will retry");
+                Next::Retry
+            }
+        };
+        let (result, again_after) = match next {
+            Next::Rest(again_after) => {
+                memory.retry = None;
+                ("done", again_after)
+            }
+            Next::Retry => (
+                "retry",
+                Some(memory.retry.get_or_insert_with(|| Retry::up_to(LONGEST_RETRY).into()).next_delay()),
+            ),
+        };
+        server.metrics.count_pass(C::NAME, result, started.elapsed().as_secs_f64());
+        self.memories.lock().insert(key.clone(), memory);
+        again_after
+    }
+
+    async fn pass(
+        &self,
+        server: &Server,
+        key: &Key,
+        mut stored: Arc<Stored>,
+        memory: &mut Memory,
+    ) -> Result<Next, Error> {
+        if !server.leadership.is_held() {
+            return Err(Error::NotLeader);
+        }
+        let finalizing = C::FINALIZER.is_some_and(|finalizer| stored.has_finalizer(finalizer));
+        if stored.deleting && !finalizing {
+            return Ok(Next::Rest(None));
+        }
+        // The old interests go only after the new ones are in, so that what both name stays cached.
+        let earlier = std::mem::take(&mut memory.gathered);
+        let gathered = Mutex::new(Gathered { note: earlier.note.clone(), ..Gathered::default() });
+        let context = Context { key: key.clone(), uid: stored.uid.clone(), server: server.clone(), gathered };
+        let result =
+            AssertUnwindSafe(self.reconcile(&context, &mut stored, &mut memory.settled)).catch_unwind().await;
+        memory.gathered = context.gathered.into_inner();
+        drop(earlier);
+
+        let verdict = match result {
+            Ok(Ok(None)) => return Ok(Next::Rest(None)),
+            Ok(Ok(Some(verdict))) => verdict,
+            Ok(Err(error)) if error.is_stale() || matches!(error, Error::NotLeader) => return Err(error),
+            Ok(Err(error)) => Verdict::failed(retried("reading from the cluster", &error), Next::Retry),
+            Err(_) => {
+                let fix = "this is a bug: report it with the controller's log";
+                let problem = Problem::new("InternalError", "the controller panicked on this object", fix);
+                Verdict::failed(State::Waiting(problem), Next::Retry)
+            }
+        };
+        self.publish(server, key, &stored, verdict.fields, &verdict.conditions).await?;
+        Ok(verdict.next)
+    }
+
+    /// `None` when the object has been let go, and needs no status.
+    async fn reconcile(
+        &self,
+        context: &Context,
+        stored: &mut Arc<Stored>,
+        settled: &mut Vec<Settled>,
+    ) -> Result<Option<Verdict>, Error> {
+        let object: C::Object = match stored.decode() {
+            Ok(object) => object,
+            Err(problem) => return Ok(Some(Verdict::failed(State::Stalled(problem), Next::Rest(None)))),
+        };
+        if !stored.deleting {
+            self.set_finalizer(context, stored, &object, true).await?;
+        }
+        let owner = Owner {
+            kind: &self.kind,
+            key: &context.key,
+            uid: &context.uid,
+            is_new: stored.observed_generation.is_none(),
+        };
+        let mut applier = Applier::new(&context.server, owner, &self.children, &self.references, settled);
+        let mut seen = self.controller.gather(&object, context).await?;
+        let now = Timestamp::now();
+        let outcome = if stored.deleting {
+            applier.undo(C::finalize(&object, &seen), now).await?
+        } else {
+            match C::plan(&object, &seen, now) {
+                Ok(plan) => applier.carry_out(plan, now).await?,
+                Err(problem) => Outcome::stalled(problem, now),
+            }
+        };
+        if stored.deleting && outcome.is_complete() {
+            self.set_finalizer(context, stored, &object, false).await?;
+            return Ok(None);
+        }
+        if applier.wrote {
+            seen = self.controller.gather(&object, context).await?;
+        }
+        let report = C::report(&object, &seen, &outcome);
+        let again_after = applier.again_after.into_iter().chain(context.gathered.lock().again_after).min();
+        let next = if applier.must_retry { Next::Retry } else { Next::Rest(again_after) };
+        Ok(Some(Verdict { fields: Some(to_json(&report.status)), conditions: report.conditions, next }))
+    }
+
+    async fn set_finalizer(
+        &self,
+        context: &Context,
+        stored: &mut Arc<Stored>,
+        object: &C::Object,
+        wanted: bool,
+    ) -> Result<(), Error> {
+        let Some(ours) = C::FINALIZER.filter(|finalizer| stored.has_finalizer(finalizer) != wanted) else {
+            return Ok(());
+        };
+        let others =
+            object.meta().finalizers.iter().flatten().map(String::as_str).filter(|name| *name != ours);
+        let patch =
+            json!({ "metadata": { "finalizers": others.chain(wanted.then_some(ours)).collect::<Vec<_>>() } });
+        let answer =
+            context.server.write(&self.kind, &context.key, Write::Merge(&stored.version, patch)).await?;
+        if wanted && let Some(written) = self.objects.record(&answer) {
+            *stored = written;
+        }
+        Ok(())
+    }
+
+    async fn publish(
+        &self,
+        server: &Server,
+        key: &Key,
+        stored: &Stored,
+        fields: Option<Value>,
+        conditions: &Conditions,
+    ) -> Result<(), Error> {
+        let (before, now) = (stored.status(), Timestamp::now());
+        let fields = fields.unwrap_or_else(|| before.clone());
+        let Some(update) = status::update(&before, fields, conditions, stored.generation, now) else {
+            return Ok(());
+        };
+        self.objects
+            .record(&server.write(&self.kind, key, Write::Status(&stored.version, &update.status)).await?);
+        for problem in &update.news {
+            tracing::warn!(
+                reason = problem.reason(),
+                evidence = problem.evidence(),
+                fix = problem.fix(),
+                "not ready"
+            );
+            let event = status::event(C::NAME, &self.kind, key, stored, problem, now);
+            let place = Key::new(if self.kind.namespaced { key.namespace() } else { "default" }, key.name());
+            if let Err(error) = server.write(&Kind::of::<Event>(), &place, Write::Create(&event)).await {
+                tracing::warn!(error = error.explanation(), "cannot record an Event");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+use crate::{ChildOutcome, Outcome, Problem};
+
+/// How one part of an object stands.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum State {
+    /// All is well. Holds a reason and a message.
+    Fine(&'static str, String),
+    /// Not yet, and nothing is wrong.
+    Working(&'static str, String),
+    /// Whoever could tell has not said.
+    Unknown(&'static str, String),
+    /// Something is wrong that may pass by itself. It gets one Event.
+    Waiting(Problem),
+    /// Something is wrong that somebody has to change. It gets one Event.
+    Stalled(Problem),
+}
+
+impl State {
+    /// Whether all is well.
+    pub fn is_fine(&self) -> bool {
+        matches!(self, Self::Fine(..))
+    }
+
+    /// What is wrong, if anything is.
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Waiting(problem) | Self::Stalled(problem) => Some(problem),
+            _ => None,
+        }
+    }
+
+    /// The condition's reason.
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Fine(reason, _) | Self::Working(reason, _) | Self::Unknown(reason, _) => reason,
+            Self::Waiting(problem) | Self::Stalled(problem) => problem.reason(),
+        }
+    }
+
+    /// The condition's message. Put no clock or counter in it, or every pass will be a write.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Fine(_, message) | Self::Working(_, message) | Self::Unknown(_, message) => message.clone(),
+            Self::Waiting(problem) | Self::Stalled(problem) => problem.to_string(),
+        }
+    }
+
+    fn urgency(&self) -> u8 {
+        match self {
+            Self::Stalled(_) => 0,
+            Self::Waiting(_) => 1,
+            Self::Working(..) | Self::Unknown(..) => 2,
+            Self::Fine(..) => 3,
+        }
+    }
+}
+
+/// An object's own conditions. `Ready`, `Reconciling` and `Stalled` are worked out from them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Conditions {
+    failure: Option<State>,
+    optional_failure: Option<State>,
+    pub(crate) entries: Vec<Entry>,
+    ready: State,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub condition_type: Option<&'static str>,
+    pub state: State,
+    decides_ready: bool,
+}
+
+impl Conditions {
+    /// Starts from the outcome, so that a failed plan is never reported as ready.
+    pub fn new(outcome: &Outcome) -> Self {
+        let optional_failure = outcome.children.iter().find_map(|child| match &child.2 {
+            ChildOutcome::Failed(state) => Some(state.clone()),
+            ChildOutcome::Applied(_) => None,
+        });
+        let ready = State::Fine("Ready", "everything is as the spec says".to_owned());
+        Self { failure: outcome.failure.clone(), optional_failure, entries: Vec::new(), ready }
+    }
+
+    /// A condition that must be fine for the object to be ready.
+    pub fn part(self, condition_type: &'static str, state: State) -> Self {
+        self.with(Some(condition_type), state, true)
+    }
+
+    /// Something, or an `Option` of it, that keeps the object from being ready but has no condition of its own.
+    pub fn cause(self, states: impl IntoIterator<Item = State>) -> Self {
+        states.into_iter().fold(self, |conditions, state| conditions.with(None, state, true))
+    }
+
+    /// A condition that only informs.
+    pub fn note(self, condition_type: &'static str, state: State) -> Self {
+        self.with(Some(condition_type), state, false)
+    }
+
+    /// What `Ready` says when it is true.
+    pub fn when_ready(self, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { ready: State::Fine(reason, message.into()), ..self }
+    }
+
+    /// What `Ready` will say: the plan's failure, else the first stall, else the first other problem,
+    /// else the first thing still under way.
+    pub fn verdict(&self) -> &State {
+        let parts = self.entries.iter().filter(|entry| entry.decides_ready).map(|entry| &entry.state);
+        let worst = parts
+            .chain(&self.optional_failure)
+            .filter(|state| !state.is_fine())
+            .min_by_key(|state| state.urgency());
+        self.failure.as_ref().or(worst).unwrap_or(&self.ready)
+    }
+
+    fn with(mut self, condition_type: Option<&'static str>, state: State, decides_ready: bool) -> Self {
+        self.entries.push(Entry { condition_type, state, decides_ready });
+        self
+    }
+}
+
+/// An object's status.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report<S> {
+    /// The kind's own fields.
+    pub status: S,
+    /// Its conditions.
+    pub conditions: Conditions,
+}
+
+impl<S> Report<S> {
+    /// The kind's own fields, and its conditions.
+    pub fn new(status: S, conditions: Conditions) -> Self {
+        Self { status, conditions }
+    }
+}

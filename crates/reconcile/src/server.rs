@@ -1,0 +1,134 @@
+//! Every request that a pass makes. All writes go through one door, which checks the lease.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, header};
+use kube::Client;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use tracing::Instrument;
+
+use crate::cache::Raw;
+use crate::key::Kind;
+use crate::lease::Leadership;
+use crate::metrics::Metrics;
+use crate::{Error, Key};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub client: Client,
+    pub leadership: Leadership,
+    pub metrics: Metrics,
+    pub field_manager: &'static str,
+    pub minor_version: Arc<OnceCell<u32>>,
+}
+
+pub(crate) enum Write<'a> {
+    Create(&'a Value),
+    Apply(&'a Value),
+    /// A JSON merge patch that takes effect only on this resource version.
+    Merge(&'a str, Value),
+    /// The whole status, on this resource version.
+    Status(&'a str, &'a Value),
+    Delete {
+        uid: &'a str,
+        grace: Option<Duration>,
+    },
+}
+
+impl Server {
+    pub(crate) async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Raw>, Error> {
+        match self.send(Method::GET, &object_url(kind, key), "application/json", Vec::new()).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub(crate) async fn write(&self, kind: &Kind, key: &Key, write: Write<'_>) -> Result<Raw, Error> {
+        let url = object_url(kind, key);
+        let manager = format!("fieldManager={}", self.field_manager);
+        let (action, method, url, format, body) = match write {
+            Write::Create(object) => {
+                let url = format!("{}?{manager}", kind.collection_url(key));
+                ("create", Method::POST, url, "json", object.to_string())
+            }
+            Write::Apply(object) => (
+                "apply",
+                Method::PATCH,
+                format!("{url}?{manager}&force=true"),
+                "apply-patch+yaml",
+                as_yaml(object),
+            ),
+            Write::Merge(version, mut patch) => {
+                patch["metadata"]["resourceVersion"] = version.into();
+                ("patch", Method::PATCH, format!("{url}?{manager}"), "merge-patch+json", patch.to_string())
+            }
+            Write::Status(version, status) => {
+                let patch = json!([
+                    { "op": "replace", "path": "/metadata/resourceVersion", "value": version },
+                    { "op": "add", "path": "/status", "value": status },
+                ]);
+                (
+                    "status",
+                    Method::PATCH,
+                    format!("{url}/status?{manager}"),
+                    "json-patch+json",
+                    patch.to_string(),
+                )
+            }
+            Write::Delete { uid, grace } => {
+                let options = json!({
+                    "preconditions": { "uid": uid },
+                    "propagationPolicy": "Background",
+                    "gracePeriodSeconds": grace.map(|grace| grace.as_secs()),
+                });
+                ("delete", Method::DELETE, url, "json", options.to_string())
+            }
+        };
+        if !self.leadership.is_held() {
+            return Err(Error::NotLeader);
+        }
+        self.metrics.count_write(kind.name(), action);
+        let span = tracing::info_span!("write", action, kind = kind.name(), name = key.name());
+        self.send(method, &url, &format!("application/{format}"), body.into_bytes()).instrument(span).await
+    }
+
+    async fn send(&self, method: Method, url: &str, content_type: &str, body: Vec<u8>) -> Result<Raw, Error> {
+        let request =
+            http::Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
+        in_time(self.client.request(request.body(body).map_err(kube::Error::HttpError)?)).await
+    }
+}
+
+pub(crate) async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(TIMEOUT, request).await.map_err(|_| Error::Timeout)??)
+}
+
+/// Names come from users' specs, and must not be able to reach another path.
+fn object_url(kind: &Kind, key: &Key) -> String {
+    let safe = Key::new(&escape(key.namespace()), &escape(key.name()));
+    format!("{}/{}", kind.collection_url(&safe), safe.name())
+}
+
+fn escape(segment: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.');
+    segment
+        .bytes()
+        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
+/// JSON, with the characters escaped that the server's YAML parser would refuse or read as a line break.
+fn as_yaml(object: &Value) -> String {
+    let json = object.to_string();
+    let special = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !json.contains(special) {
+        return json;
+    }
+    json.chars().map(|c| if special(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
+}

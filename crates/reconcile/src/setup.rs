@@ -1,0 +1,133 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::cache::{ChildCache, Children, Need, Projection, ReferenceCache, References, Related, Watches};
+use crate::key::Kind;
+use crate::lease::Leadership;
+use crate::queue::{Priority, Queue};
+use crate::rights::Grants;
+use crate::{Key, Object, Reader};
+
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+/// Where a controller declares what it reads and writes. Watches and RBAC both come from this, so
+/// they cannot disagree.
+///
+/// Caches hold what each `project` function returns, not whole objects. Keep that small.
+pub struct Setup<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) owner: Kind,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) leadership: Leadership,
+    pub(crate) watches: &'a mut Watches,
+    pub(crate) grants: &'a mut Grants,
+    pub(crate) background: &'a mut Vec<BoxFuture<'static, ()>>,
+    pub(crate) children: Vec<Arc<ChildCache>>,
+    pub(crate) references: Vec<Arc<ReferenceCache>>,
+}
+
+impl Setup<'_> {
+    /// Plans may have children of this kind. A change to one wakes its owner.
+    ///
+    /// If the kind is a custom resource, its CRD may be absent, arrive or leave while we run.
+    pub fn owns<K: Object, P: Send + Sync + 'static>(&mut self, project: fn(K) -> P) -> Children<P> {
+        let kind = Kind::of::<K>();
+        self.grants.allow(&kind, None, &["create", "delete", "get", "list", "patch", "watch"]);
+        let cache = ChildCache::new(
+            kind.clone(),
+            self.owner.clone(),
+            self.name,
+            Projection::of(project),
+            &self.queue,
+        );
+        self.watches.add(&kind, Some(self.ours()), self.need(&kind), cache.clone(), self.grants);
+        self.children.push(cache.clone());
+        Children::new(cache)
+    }
+
+    /// Specs may refer to objects of this kind. Only those referred to are cached, and a change to
+    /// one wakes its users. Its CRD, too, may come and go.
+    pub fn refers_to<K: Object, P: Send + Sync + 'static>(&mut self, project: fn(K) -> P) -> References<P> {
+        let kind = Kind::of::<K>();
+        self.grants.allow(&kind, None, &["get", "list", "watch"]);
+        let cache = ReferenceCache::new(kind.clone(), Projection::of(project), &self.queue);
+        self.watches.add(&kind, None, self.need(&kind), cache.clone(), self.grants);
+        self.references.push(cache.clone());
+        References::new(cache)
+    }
+
+    /// Watches objects that children make, such as pods. They must carry this controller's
+    /// `app.kubernetes.io/managed-by` label, and their owner's name in `owner_label`.
+    pub fn follows<K: Object, P: Send + Sync + 'static>(
+        &mut self,
+        owner_label: &'static str,
+        project: fn(K) -> P,
+    ) -> Related<P> {
+        let kind = Kind::of::<K>();
+        self.grants.allow(&kind, None, &["list", "watch"]);
+        let (related, cache) =
+            Related::new(self.owner.clone(), owner_label, Projection::of(project), &self.queue);
+        self.watches.add(&kind, Some(self.ours()), self.need(&kind), cache, self.grants);
+        related
+    }
+
+    /// `gather` may read this kind, uncached.
+    pub fn reads<K: Object>(&mut self) -> Reader<K> {
+        self.grants.allow(&Kind::of::<K>(), None, &["get", "list"]);
+        Reader(PhantomData)
+    }
+
+    /// `gather` may read pods' logs.
+    pub fn reads_logs(&mut self) -> Reader<Pod> {
+        self.grants.allow(&Kind::of::<Pod>(), Some("log"), &["get"]);
+        Reader(PhantomData)
+    }
+
+    /// Plans may [`edit`](crate::Plan::edit) this kind.
+    pub fn edits<K: Object>(&mut self) {
+        self.grants.allow(&Kind::of::<K>(), None, &["patch"]);
+    }
+
+    /// Plans may [`remove`](crate::Plan::remove) this kind.
+    pub fn removes<K: Object>(&mut self) {
+        self.grants.allow(&Kind::of::<K>(), None, &["delete"]);
+    }
+
+    /// Runs a source of facts that are not in the API, such as a sampler, for as long as the process
+    /// lives. If it ends, the process does.
+    pub fn source<F: Future<Output = ()> + Send + 'static>(&mut self, run: impl FnOnce(Waker) -> F) {
+        let waker = Waker { queue: self.queue.clone(), leadership: self.leadership.clone() };
+        self.background.push(run(waker).boxed());
+    }
+
+    fn ours(&self) -> String {
+        format!("{MANAGED_BY}={}", self.name)
+    }
+
+    fn need(&self, kind: &Kind) -> Need {
+        if kind.is_custom() { Need::IfInstalled } else { Need::Always }
+    }
+}
+
+/// A background source's way to its controller.
+#[derive(Clone, Debug)]
+pub struct Waker {
+    queue: Arc<Queue>,
+    leadership: Leadership,
+}
+
+impl Waker {
+    /// Asks for a pass over this object.
+    pub fn wake(&self, key: Key) {
+        self.queue.push(key, Priority::Event);
+    }
+
+    /// Waits until this replica leads, so that a standby does no sampling.
+    pub async fn leading(&self) {
+        self.leadership.held().await;
+    }
+}

@@ -1,0 +1,236 @@
+//! What is read only during a rollout or when a pod is in trouble, and so is not worth a watch:
+//! ReplicaSets, Events, logs and nodes. What cannot be read is simply not known.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{Event, Node, Pod};
+use kube::ResourceExt;
+use kube::api::LogParams;
+use slipway_engine::failure::{ErrorLog, Exit, PodEvent, PodFacts, Stage};
+use slipway_reconcile::{Context, Error, Reader, Setup};
+use tokio::sync::Mutex;
+
+use super::{DeploymentView, NodeView, ReplicaSetView, Seen};
+use crate::names;
+use crate::pods::Pods;
+
+/// Replicas fail alike, so a few tell for all.
+const MOST_PODS: usize = 3;
+const LOG_LINES: i64 = 500;
+const LOG_BYTES: i64 = 1 << 20;
+const LOG_TRIES: u8 = 3;
+const CENSUS_LIFE: Duration = Duration::from_secs(60);
+/// Most pods are past mounting by then.
+const MOUNT_SECONDS: i64 = 3;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Evidence {
+    /// Empty unless a rollout may be under way.
+    pub replica_sets: Vec<ReplicaSetView>,
+    /// By pod name.
+    pub pods: BTreeMap<String, PodEvidence>,
+    /// The resources that some node has.
+    pub offered: Option<Arc<BTreeSet<String>>>,
+    /// The nodes of the old pods, while a new one has no node.
+    pub old_nodes: Vec<NodeView>,
+    /// When an old pod was last seen to hold resources that it was giving up.
+    pub crowded_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PodEvidence {
+    pub events: Vec<PodEvent>,
+    pub log: Option<ErrorLog>,
+    /// The exit that the log is of.
+    finished: Option<Timestamp>,
+    tries: u8,
+}
+
+impl PodEvidence {
+    pub(crate) fn will_try_again(&self) -> bool {
+        self.finished.is_some() && self.log.is_none() && self.tries < LOG_TRIES
+    }
+}
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+struct History {
+    pods: BTreeMap<String, PodEvidence>,
+    was_crowded: bool,
+    crowded_until: Option<Timestamp>,
+}
+
+type Census = (Instant, Option<Arc<BTreeSet<String>>>);
+
+pub(super) struct Readers {
+    replica_sets: Reader<ReplicaSet>,
+    events: Reader<Event>,
+    logs: Reader<Pod>,
+    nodes: Reader<Node>,
+    census: Mutex<Option<Census>>,
+}
+
+impl Readers {
+    pub(super) fn declare(setup: &mut Setup<'_>) -> Self {
+        Self {
+            replica_sets: setup.reads(),
+            events: setup.reads(),
+            logs: setup.reads_logs(),
+            nodes: setup.reads(),
+            census: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn investigate(&self, seen: &mut Seen, context: &Context) {
+        let Some(deployment) = seen.deployment.clone() else { return };
+        if seen.pods.is_empty() && deployment.fallback.is_none() {
+            return;
+        }
+        let now = Timestamp::now();
+        if may_be_rolling(&deployment, &seen.pods) {
+            seen.evidence.replica_sets = known(self.replica_sets(context).await).unwrap_or_default();
+        }
+        let pods = Pods::of(seen);
+        let earlier = context.recall::<History>();
+        let crowded =
+            pods.any_terminating() || (deployment.gave_way.is_some() && pods.serving() >= deployment.desired);
+        let was_crowded =
+            earlier.as_ref().map_or(deployment.gave_way.is_some(), |history| history.was_crowded);
+        let crowded_until = if crowded || was_crowded {
+            Some(now)
+        } else {
+            earlier.as_ref().and_then(|history| history.crowded_until)
+        };
+
+        let mut found = BTreeMap::new();
+        let (mut offered, mut old_nodes) = (None, Vec::new());
+        let mut troubled: Vec<_> =
+            pods.current.iter().filter(|pod| pod.is_active() && pod.stage != Stage::Ready).collect();
+        troubled.sort_by_key(|pod| (pod.last_exit.is_none(), pod.stage == Stage::Starting));
+        for pod in troubled.into_iter().take(MOST_PODS) {
+            let before = earlier.as_ref().and_then(|history| history.pods.get(&pod.name));
+            let evidence = match (&pod.last_exit, &pod.stage) {
+                (Some(exit), _) => self.of_exit(context, pod, exit, before).await,
+                (None, Stage::Creating) if pod.age_seconds(now) >= MOUNT_SECONDS => {
+                    self.of_wait(context, pod).await
+                }
+                (None, Stage::Unschedulable { .. }) => {
+                    offered = self.census(context).await;
+                    if deployment.fallback.is_none() && pods.old.is_empty() {
+                        continue;
+                    }
+                    if old_nodes.is_empty() {
+                        old_nodes = self.nodes_of(context, &pods.old).await;
+                    }
+                    self.of_wait(context, pod).await
+                }
+                _ => continue,
+            };
+            found.insert(pod.name.clone(), evidence);
+        }
+        let exits = found
+            .iter()
+            .filter(|(_, evidence)| evidence.finished.is_some())
+            .map(|(name, evidence)| (name.clone(), evidence.clone()));
+        context.remember(History { pods: exits.collect(), was_crowded: crowded, crowded_until });
+        let replica_sets = std::mem::take(&mut seen.evidence.replica_sets);
+        seen.evidence = Evidence { replica_sets, pods: found, offered, old_nodes, crowded_until };
+    }
+
+    async fn replica_sets(&self, context: &Context) -> Result<Vec<ReplicaSetView>, Error> {
+        let name = context.key().name();
+        let mut sets = Vec::new();
+        let keep = |set: ReplicaSet| {
+            if set.owner_references().iter().any(|owner| owner.kind == "Deployment" && owner.name == name) {
+                sets.push(ReplicaSetView::of(set));
+            }
+        };
+        self.replica_sets.each(context, &names::selector_text(name), "", keep).await?;
+        Ok(sets)
+    }
+
+    async fn of_wait(&self, context: &Context, pod: &PodFacts) -> PodEvidence {
+        let mut events = Vec::new();
+        let about_it = format!("involvedObject.uid={}", pod.uid);
+        known(self.events.each(context, "", &about_it, |event| events.push(PodEvent::of(event))).await);
+        PodEvidence { events, ..PodEvidence::default() }
+    }
+
+    /// The termination message is only the log's last 2 KiB, and is empty after exit code 0.
+    async fn of_exit(
+        &self,
+        context: &Context,
+        pod: &PodFacts,
+        exit: &Exit,
+        before: Option<&PodEvidence>,
+    ) -> PodEvidence {
+        let before = before.filter(|before| before.finished == Some(exit.finished));
+        if let Some(before) = before.filter(|before| !before.will_try_again()) {
+            return before.clone();
+        }
+        let selection = LogParams {
+            container: Some(exit.container.clone()),
+            previous: exit.is_previous,
+            tail_lines: Some(LOG_LINES),
+            limit_bytes: Some(LOG_BYTES),
+            ..LogParams::default()
+        };
+        // A kubelet that has lost the log says so in place of it.
+        let log = known(self.logs.log(context, &pod.name, &selection).await)
+            .filter(|log| !log.starts_with("unable to retrieve container logs"));
+        PodEvidence {
+            log: log.map(|log| ErrorLog::of(&log)),
+            finished: Some(exit.finished),
+            tries: before.map_or(1, |before| before.tries + 1),
+            ..self.of_wait(context, pod).await
+        }
+    }
+
+    async fn nodes_of(&self, context: &Context, pods: &[&PodFacts]) -> Vec<NodeView> {
+        let names: BTreeSet<_> =
+            pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| pod.node.as_ref()).collect();
+        let mut nodes = Vec::new();
+        for name in names.into_iter().take(MOST_PODS) {
+            nodes.extend(known(self.nodes.get(context, name).await).flatten().map(NodeView::of));
+        }
+        nodes
+    }
+
+    /// One list of nodes a minute serves every service.
+    async fn census(&self, context: &Context) -> Option<Arc<BTreeSet<String>>> {
+        let mut census = self.census.lock().await;
+        if census.as_ref().is_none_or(|(taken, _)| taken.elapsed() > CENSUS_LIFE) {
+            let mut offered = BTreeSet::new();
+            let count = |node| {
+                offered.extend(
+                    NodeView::of(node)
+                        .allocatable
+                        .into_iter()
+                        .filter(|(_, amount)| *amount > 0)
+                        .map(|(name, _)| name),
+                )
+            };
+            let listed = known(self.nodes.each(context, "", "", count).await);
+            *census = Some((Instant::now(), listed.map(|()| Arc::new(offered))));
+        }
+        census.as_ref()?.1.clone()
+    }
+}
+
+fn may_be_rolling(deployment: &DeploymentView, pods: &[Arc<PodFacts>]) -> bool {
+    let all_serve = pods.iter().all(|pod| pod.is_serving() || !pod.is_active());
+    let mixed = pods.iter().any(|pod| pod.owner != pods[0].owner);
+    let unsettled = mixed
+        || deployment.is_stale
+        || deployment.updated < deployment.replicas
+        || deployment.fallback.is_some();
+    unsettled && !(all_serve && deployment.is_complete())
+}
+
+fn known<T>(read: Result<T, Error>) -> Option<T> {
+    read.inspect_err(|error| tracing::debug!(%error, "some evidence cannot be read")).ok()
+}

@@ -1,0 +1,140 @@
+//! Everything that the plan and the status need, read from the caches.
+
+mod evidence;
+mod views;
+
+pub(crate) use evidence::Evidence;
+pub(crate) use views::{
+    AutoscalerView, Claim, ClaimPhase, DeploymentView, NodeView, ReplicaSetView, RolledBack, RouteView,
+};
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use slipway_api::VllmService;
+use slipway_api::gateway::{Gateway, Listener};
+use slipway_api::prometheus::{PrometheusRule, ServiceMonitor};
+use slipway_engine::failure::PodFacts;
+use slipway_reconcile::{Children, Context, Error, Reference, References, Related, Setup};
+
+use crate::watchdog::{Stall, Stalls};
+use crate::{Settings, names, watchdog};
+
+/// A reference is `None` when the spec makes none, or offline.
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub settings: Settings,
+    /// `None` offline.
+    pub kubernetes_minor: Option<u32>,
+    pub deployment: Option<Arc<DeploymentView>>,
+    pub has_service: bool,
+    pub route: Option<Arc<RouteView>>,
+    pub has_monitor: bool,
+    pub autoscaler: Option<Arc<AutoscalerView>>,
+    pub model_claim: Option<Reference<Claim>>,
+    pub cache_claim: Option<Reference<Claim>>,
+    pub listeners: Option<Reference<Vec<Listener>>>,
+    pub pods: Vec<Arc<PodFacts>>,
+    pub stalls: Vec<Stall>,
+    pub evidence: Evidence,
+}
+
+impl Seen {
+    pub(crate) fn offline() -> Self {
+        Self::default()
+    }
+
+    /// The claims that the spec names, each with its field and its name.
+    pub(crate) fn claims<'a>(
+        &'a self,
+        service: &'a VllmService,
+    ) -> impl Iterator<Item = (&'static str, &'a str, &'a Reference<Claim>)> {
+        let model = (
+            "spec.storage.pvcName",
+            service.spec.storage.as_ref().map(|storage| &storage.pvc_name),
+            &self.model_claim,
+        );
+        let cache = (
+            "spec.cache.pvcName",
+            service.spec.cache.as_ref().map(|cache| &cache.pvc_name),
+            &self.cache_claim,
+        );
+        [model, cache]
+            .into_iter()
+            .filter_map(|(field, name, claim)| Some((field, name?.as_str(), claim.as_ref()?)))
+    }
+}
+
+pub(crate) struct Sources {
+    settings: Settings,
+    deployments: Children<DeploymentView>,
+    services: Children<()>,
+    routes: Children<RouteView>,
+    monitors: Children<()>,
+    autoscalers: Children<AutoscalerView>,
+    claims: References<Claim>,
+    gateways: References<Vec<Listener>>,
+    pods: Related<PodFacts>,
+    stalls: Stalls,
+    readers: evidence::Readers,
+}
+
+impl Sources {
+    pub(crate) fn declare(setup: &mut Setup<'_>, settings: Settings) -> Self {
+        let pods =
+            setup.follows(names::INSTANCE_LABEL, |pod: Pod| PodFacts::of(pod, names::CONTAINER, names::PORT));
+        let stalls = Stalls::default();
+        setup.source(|waker| watchdog::run(pods.clone(), stalls.clone(), settings.stall_timeout, waker));
+        setup.removes::<Pod>();
+        setup.owns(drop::<PodDisruptionBudget>);
+        setup.owns(drop::<PrometheusRule>);
+        Self {
+            settings,
+            deployments: setup.owns(DeploymentView::of),
+            services: setup.owns(drop::<Service>),
+            routes: setup.owns(RouteView::of),
+            monitors: setup.owns(drop::<ServiceMonitor>),
+            autoscalers: setup.owns(AutoscalerView::of),
+            claims: setup.refers_to(Claim::of),
+            gateways: setup.refers_to(|gateway: Gateway| gateway.spec.listeners),
+            pods,
+            stalls,
+            readers: evidence::Readers::declare(setup),
+        }
+    }
+
+    pub(crate) async fn gather(&self, service: &VllmService, context: &Context) -> Result<Seen, Error> {
+        let (key, spec) = (context.key(), &service.spec);
+        let deployment = self.deployments.get(context, key.name());
+        let mut pods = self.pods.get(context);
+        // Anybody can put our labels on a pod.
+        pods.retain(|pod| {
+            deployment.is_some() && pod.owner.rsplit_once('-').is_some_and(|(owner, _)| owner == key.name())
+        });
+        let mut seen = Seen {
+            settings: self.settings,
+            kubernetes_minor: Some(context.kubernetes_minor().await?),
+            deployment,
+            has_service: self.services.get(context, key.name()).is_some(),
+            route: self.routes.get(context, key.name()),
+            has_monitor: self.monitors.get(context, key.name()).is_some(),
+            autoscaler: self.autoscalers.get(context, key.name()),
+            pods,
+            stalls: self.stalls.of(key),
+            ..Seen::default()
+        };
+        if let Some(storage) = &spec.storage {
+            seen.model_claim = Some(self.claims.get(context, &storage.pvc_name).await?);
+        }
+        if let Some(cache) = &spec.cache {
+            seen.cache_claim = Some(self.claims.get(context, &cache.pvc_name).await?);
+        }
+        if let Some(gateway) = &spec.gateway_ref {
+            let namespace = gateway.namespace.as_deref().unwrap_or(key.namespace());
+            seen.listeners = Some(self.gateways.get_in(context, namespace, &gateway.name).await?);
+        }
+        self.readers.investigate(&mut seen, context).await;
+        Ok(seen)
+    }
+}

@@ -1,0 +1,83 @@
+//! The VLLMService controller: `gather` reads, `model` checks the spec, `plan` has a file for each
+//! child, and `status` says how things stand.
+//!
+//! Internal: nothing here is a promise to other projects. It knows no other controller.
+#![allow(missing_docs, reason = "internal")]
+
+mod gather;
+mod model;
+mod names;
+mod plan;
+mod pods;
+mod status;
+mod watchdog;
+
+#[cfg(test)]
+mod tests;
+
+pub use model::{EngineLimits, engine_limits};
+
+use jiff::Timestamp;
+use serde_json::Value;
+use slipway_api::VllmService;
+use slipway_api::vllm_service::VllmServiceStatus;
+use slipway_engine::pod::DEFAULT_STARTUP_SECONDS;
+use slipway_reconcile::{Context, Controller, Error, Manager, Outcome, Plan, Problem, Report, async_trait};
+
+use crate::gather::{Seen, Sources};
+
+/// The binary's name, and its lease's.
+pub const PROCESS_NAME: &str = "vllm-controller";
+
+const DEFAULT_STALL_SECONDS: u32 = 600;
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Settings {
+    /// How long a model may take to load, where its spec does not say. Running pods keep theirs.
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_STARTUP_SECONDS, value_parser = clap::value_parser!(u32).range(1..=604_800))]
+    startup_timeout: u32,
+
+    /// Replace an engine that makes no token for this long despite requests. 0 never does, and
+    /// never contacts the engines.
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_STALL_SECONDS)]
+    stall_timeout: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { startup_timeout: DEFAULT_STARTUP_SECONDS, stall_timeout: DEFAULT_STALL_SECONDS }
+    }
+}
+
+pub fn manager(settings: Settings) -> Manager {
+    Manager::new(PROCESS_NAME).with(|setup| VllmController(Sources::declare(setup, settings)))
+}
+
+/// The children that the controller would create, given that whatever the spec refers to exists.
+pub fn render(service: &VllmService) -> Result<Vec<Value>, Problem> {
+    let plan = VllmController::plan(service, &Seen::offline(), Timestamp::UNIX_EPOCH)?;
+    Ok(slipway_reconcile::render::<VllmController>(service, &plan))
+}
+
+struct VllmController(Sources);
+
+#[async_trait]
+impl Controller for VllmController {
+    type Object = VllmService;
+    type Seen = Seen;
+    type Status = VllmServiceStatus;
+
+    const NAME: &'static str = names::MANAGER;
+
+    async fn gather(&self, service: &VllmService, context: &Context) -> Result<Seen, Error> {
+        self.0.gather(service, context).await
+    }
+
+    fn plan(service: &VllmService, seen: &Seen, now: Timestamp) -> Result<Plan, Problem> {
+        plan::plan(service, seen, now)
+    }
+
+    fn report(service: &VllmService, seen: &Seen, outcome: &Outcome) -> Report<VllmServiceStatus> {
+        status::report(service, seen, outcome)
+    }
+}

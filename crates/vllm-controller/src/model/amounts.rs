@@ -1,0 +1,105 @@
+//! Quantities. None reaches the API server unchecked: an absurd one can tie it up.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ResourceClaim, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde_json::Value;
+use slipway_api::vllm_service::VllmServiceSpec;
+use slipway_engine::accelerators;
+use slipway_process::quantity;
+use slipway_reconcile::Problem;
+
+use super::quoted;
+
+pub(super) fn resources(spec: &VllmServiceSpec) -> Result<ResourceRequirements, Problem> {
+    let list = |part: &str, amounts: &BTreeMap<String, slipway_api::Quantity>| {
+        let checked = amounts.iter().map(|(name, amount)| {
+            let field = format!("spec.resources.{part}[{name}]");
+            if !millis(&field, &amount.to_string())?.is_multiple_of(1000) && accelerators::needs_limit(name) {
+                return Err(invalid(
+                    format!("{field} is {amount}, and devices come only whole"),
+                    "write a whole number",
+                ));
+            }
+            Ok((name.clone(), Quantity(amount.to_string())))
+        });
+        checked.collect::<Result<BTreeMap<_, _>, _>>().map(|list| Some(list).filter(|list| !list.is_empty()))
+    };
+    let every_claim =
+        spec.resource_claims.iter().map(|claim| ResourceClaim { name: claim.name.clone(), request: None });
+    let claims =
+        if spec.resources.claims.is_empty() { every_claim.collect() } else { spec.resources.claims.clone() };
+    let resources = ResourceRequirements {
+        requests: list("requests", &spec.resources.requests)?,
+        limits: list("limits", &spec.resources.limits)?,
+        claims: Some(claims).filter(|claims: &Vec<_>| !claims.is_empty()),
+    };
+    let limits: BTreeMap<_, _> = accelerators::values(&resources.limits).collect();
+    for (name, request) in accelerators::values(&resources.requests) {
+        let field = format!("spec.resources.requests[{name}]");
+        match limits.get(name) {
+            Some(limit) if request > *limit => {
+                return Err(invalid(
+                    format!("{field} is above its limit"),
+                    "lower the request, or raise the limit",
+                ));
+            }
+            Some(limit) if request < *limit && accelerators::needs_limit(name) => {
+                return Err(invalid(
+                    format!("{field} differs from its limit"),
+                    "make them equal, as a device cannot be overcommitted",
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(resources)
+}
+
+pub(super) fn check_metrics(spec: &VllmServiceSpec) -> Result<(), Problem> {
+    for metric in spec.auto_scaling.iter().flat_map(|scaling| &scaling.custom_metrics) {
+        let field = format!("spec.autoScaling.customMetrics[{}].targetValue", metric.name);
+        if millis(&field, &metric.target_value.to_string())? == 0 {
+            return Err(invalid(format!("{field} is 0"), "write the load that one pod should carry"));
+        }
+    }
+    Ok(())
+}
+
+/// Checks every quantity in part of a pod, and makes each a string.
+pub(super) fn check_within(value: &mut Value, path: &str, name: &str) -> Result<(), Problem> {
+    match value {
+        Value::Array(items) => items
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(index, item)| check_within(item, &format!("{path}[{index}]"), name)),
+        Value::Object(fields)
+            if !matches!(
+                name,
+                "labels" | "annotations" | "nodeSelector" | "matchLabels" | "volumeAttributes"
+            ) =>
+        {
+            fields.iter_mut().try_for_each(|(inner, field)| {
+                let path = format!("{path}.{inner}");
+                if !quantity::is_field(name, inner) || field.is_null() || inner == "$patch" {
+                    return check_within(field, &path, inner);
+                }
+                let text = field.as_str().map_or_else(|| field.to_string(), String::from);
+                millis(&path, &text)?;
+                *field = text.into();
+                Ok(())
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn millis(field: &str, text: &str) -> Result<u128, Problem> {
+    quantity::millis(text)
+        .map_err(|why| invalid(format!("{field} is {}, which {why}", quoted(text)), &why.fix()))
+}
+
+fn invalid(evidence: String, fix: &str) -> Problem {
+    Problem::new("InvalidQuantity", evidence, fix)
+}

@@ -1,0 +1,131 @@
+//! Whether stopping an old pod would let the new one run. When unsure, it would not.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec, ResourceRequirements};
+use slipway_engine::accelerators;
+use slipway_engine::failure::{Failure, PodFacts, Reason, Stage, quota_shortfalls, short_resources};
+
+use super::Rollout;
+use crate::gather::NodeView;
+
+/// A cluster autoscaler looks every 10 s, and says so in an Event if it adds a node.
+const AUTOSCALER_SECONDS: i64 = 15;
+const NODE_ARRIVAL_SECONDS: i64 = 15 * 60;
+/// What else an old pod holds, as the scheduler words it.
+const HELD_BY_PODS: [&str; 4] =
+    ["anti-affinity", "free ports", "ReadWriteOncePod", "cannot allocate all claims"];
+
+pub(super) fn old_pod_is_in_the_way(
+    rollout: &Rollout<'_>,
+    failure: &Failure,
+    new_pod: Option<&PodFacts>,
+) -> bool {
+    let pods = rollout.pods;
+    let old: Vec<_> = pods.old.iter().filter(|pod| pod.is_active() && pod.node.is_some()).collect();
+    let spec_of = |set: &str| pods.set(set)?.template.spec.as_ref();
+    let specs = old
+        .first()
+        .and_then(|pod| spec_of(&pod.owner))
+        .zip(pods.current_set.and_then(|set| spec_of(&set.name)));
+    // What a terminating pod holds is about to be free anyway.
+    let Some((old_spec, new_spec)) = specs.filter(|_| !pods.any_terminating()) else { return false };
+    if !old.iter().any(|pod| pod.is_serving()) {
+        return true;
+    }
+    match (failure.reason, new_pod) {
+        (Reason::PodsRefused, _) => {
+            let shortfalls = quota_shortfalls(rollout.live.replica_failure.as_deref().unwrap_or_default());
+            !shortfalls.is_empty()
+                && shortfalls.iter().all(|short| counted_in_quota(old_spec, short.resource) >= short.missing)
+        }
+        (Reason::Unschedulable, Some(pod @ PodFacts { stage: Stage::Unschedulable { message, .. }, .. })) => {
+            let holds_it = short_resources(message)
+                .iter()
+                .any(|name| *name == "pods" || total(old_spec, accelerators::amounts, name) > 0)
+                || HELD_BY_PODS.iter().any(|sign| message.contains(sign));
+            holds_it
+                && rollout.seen.evidence.old_nodes.iter().any(|node| could_host(node, new_spec))
+                && pod.age_seconds(rollout.now) >= AUTOSCALER_SECONDS
+                && !node_is_coming(rollout, pod)
+        }
+        // With several old pods on the volume's node, stopping one would not release it.
+        (Reason::VolumeMountFailed, _) => {
+            failure.evidence.contains("Multi-Attach")
+                && old.len() == 1
+                && claims(old_spec).any(|held| claims(new_spec).any(|claim| claim == held))
+        }
+        // Only this sign says that something else is on the card; out of memory may be the model alone.
+        (Reason::GPUMemoryInUse, Some(pod)) => {
+            old.iter().any(|old| old.node == pod.node) && rollout.failed_with_room(pod)
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn node_is_coming(rollout: &Rollout<'_>, pod: &PodFacts) -> bool {
+    let news = ["TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp"];
+    let latest = rollout
+        .pods
+        .events(pod)
+        .iter()
+        .filter(|event| news.contains(&event.reason.as_str()))
+        .max_by_key(|event| event.last_seen);
+    let is_promised = latest.is_some_and(|event| news[..2].contains(&event.reason.as_str()));
+    let is_preempting = matches!(pod.stage, Stage::Unschedulable { nominated: true, .. });
+    (is_promised || is_preempting) && pod.age_seconds(rollout.now) < NODE_ARRIVAL_SECONDS
+}
+
+/// Whether the pod could run there if the node were empty.
+fn could_host(node: &NodeView, pod: &PodSpec) -> bool {
+    let mut wanted = pod
+        .containers
+        .iter()
+        .filter_map(|container| container.resources.as_ref())
+        .flat_map(accelerators::amounts);
+    let affinity = pod.affinity.as_ref().and_then(|affinity| {
+        affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    });
+    wanted.all(|(name, _)| {
+        total(pod, accelerators::amounts, name) <= node.allocatable.get(name).copied().unwrap_or(0)
+    }) && pod.node_selector.iter().flatten().all(|(key, value)| node.labels.get(key) == Some(value))
+        && affinity.is_none_or(|required| {
+            required
+                .node_selector_terms
+                .iter()
+                .any(|term| term.match_expressions.iter().flatten().all(|rule| satisfies(node, rule)))
+        })
+}
+
+fn satisfies(node: &NodeView, rule: &NodeSelectorRequirement) -> bool {
+    let (label, values) = (node.labels.get(&rule.key), rule.values.as_deref().unwrap_or_default());
+    let number = |text: Option<&String>| text?.parse::<i64>().ok();
+    let numbers = number(label).zip(number(values.first()));
+    match rule.operator.as_str() {
+        "In" => label.is_some_and(|label| values.contains(label)),
+        "NotIn" => label.is_none_or(|label| !values.contains(label)),
+        "Exists" => label.is_some(),
+        "DoesNotExist" => label.is_none(),
+        "Gt" => numbers.is_some_and(|(label, bound)| label > bound),
+        _ => numbers.is_some_and(|(label, bound)| label < bound),
+    }
+}
+
+fn counted_in_quota(pod: &PodSpec, resource: &str) -> u128 {
+    match resource.strip_prefix("limits.") {
+        _ if matches!(resource, "pods" | "count/pods") => 1000,
+        Some(name) => total(pod, |resources| accelerators::values(&resources.limits).collect(), name),
+        None => total(pod, accelerators::amounts, resource.trim_start_matches("requests.")),
+    }
+}
+
+fn total(pod: &PodSpec, list: fn(&ResourceRequirements) -> BTreeMap<&str, u128>, name: &str) -> u128 {
+    pod.containers.iter().filter_map(|container| list(container.resources.as_ref()?).get(name).copied()).sum()
+}
+
+fn claims(pod: &PodSpec) -> impl Iterator<Item = &str> {
+    pod.volumes
+        .iter()
+        .flatten()
+        .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+}
