@@ -1,1 +1,53 @@
-fn main() {}
+//! All of the project's automation. Run it as `cargo xtask`.
+
+mod demo;
+mod generate;
+mod manifests;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+use slipway_e2e::bench;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Serve a real model from a VLLMService, in a cluster on this machine.
+    Demo {
+        /// Exit after the first answer, instead of staying until Ctrl-C.
+        #[arg(long)]
+        once: bool,
+    },
+    /// Run the lints, the drift checks, and the unit and end-to-end tests.
+    Test {
+        /// Also run the slow tests.
+        #[arg(long)]
+        full: bool,
+    },
+    /// Measure the controller against a real API server, beside a bare client.
+    Bench(bench::Flags),
+    /// Write deploy/crds from the code.
+    GenCrds(generate::Flags),
+    /// Write deploy/manifests from the code.
+    GenManifests(generate::Flags),
+}
+
+fn main() -> std::process::ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => std::process::ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            std::process::ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo { once } => demo::run(once),
+        Task::Test { full } => test::run(full),
+        Task::Bench(flags) => bench::run(&flags),
+        Task::GenCrds(flags) => generate::crds()?.sync(flags.check),
+        Task::GenManifests(flags) => generate::manifests()?.sync(flags.check),
+    }
+}

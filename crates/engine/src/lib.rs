@@ -8,6 +8,7 @@ pub mod accelerators;
 pub mod alerts;
 pub mod arguments;
 pub mod failure;
+pub mod fit;
 pub mod metrics;
 pub mod pod;
 pub mod secrets;

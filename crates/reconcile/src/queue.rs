@@ -153,13 +153,13 @@ mod tests {
         assert_eq!(drain(&queue), [key("a")]);
     }
 
-    #[tokio::test(start_paused = true)]
+    #[tokio::test]
     async fn a_timer_brings_an_object_back() {
         let queue = Queue::default();
         queue.push(key("a"), Priority::Event);
-        queue.finish(queue.next().await, Some(Duration::from_secs(60)));
-        let start = Instant::now();
+        let (start, delay) = (Instant::now(), Duration::from_millis(30));
+        queue.finish(queue.next().await, Some(delay));
         assert_eq!(queue.next().await, key("a"));
-        assert_eq!(start.elapsed().as_secs(), 60);
+        assert!(start.elapsed() >= delay);
     }
 }

@@ -1,4 +1,5 @@
 //! `VLLMService`: one model, served by vLLM behind an OpenAI-compatible endpoint.
+#![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
 
 mod engine;
 mod network;

@@ -11,7 +11,7 @@ use serde_with::skip_serializing_none;
 pub struct VllmServiceStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready` is true when the current spec is what is serving; otherwise its reason is the first cause found. `Reconciling` means wait, and `Stalled` means that something has to be changed. `DeploymentReady`, `StorageReady`, `RouteReady` and `MonitoringReady` give the parts, and `Available` their sum.
+    /// `Ready` is true when the current spec is what is serving; otherwise its reason is the first cause found. `Reconciling` means wait, and `Stalled` means that something has to be changed. `DeploymentReady`, `StorageReady`, `RouteReady` and `MonitoringReady` give the parts, and `Available` their sum. `EngineHealthy` has the cause when pods fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

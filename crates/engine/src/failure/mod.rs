@@ -55,6 +55,22 @@ impl Reason {
         format!("{self:?}")
     }
 
+    /// Whether a reason in a status is about a pod that has not got as far as running the engine.
+    pub fn is_before_the_engine(name: &str) -> bool {
+        use Reason::*;
+        let all = [
+            Unschedulable,
+            SchedulerNotRunning,
+            PodsRefused,
+            ImagePullFailed,
+            SecretMissing,
+            VolumeMountFailed,
+            Evicted,
+            InitContainerFailed,
+        ];
+        all.iter().any(|reason| reason.name() == name)
+    }
+
     /// Whether another engine on the same card could be the cause.
     pub fn is_about_gpu_memory(self) -> bool {
         matches!(self, Self::GPUMemoryInUse | Self::GPUOutOfMemory | Self::KVCacheTooSmall)

@@ -57,8 +57,17 @@ pub(super) fn resources(spec: &VllmServiceSpec) -> Result<ResourceRequirements, 
     Ok(resources)
 }
 
-pub(super) fn check_metrics(spec: &VllmServiceSpec) -> Result<(), Problem> {
-    for metric in spec.auto_scaling.iter().flat_map(|scaling| &scaling.custom_metrics) {
+pub(super) fn check_scaling(spec: &VllmServiceSpec) -> Result<(), Problem> {
+    let Some(scaling) = &spec.auto_scaling else { return Ok(()) };
+    let most = scaling.max_replicas.unwrap_or(if scaling.enabled == Some(true) { 0 } else { i32::MAX });
+    if most < scaling.min_replicas.unwrap_or(1) {
+        return Err(Problem::new(
+            "InvalidRange",
+            "spec.autoScaling.maxReplicas is missing, or below minReplicas",
+            "set it to minReplicas or more",
+        ));
+    }
+    for metric in &scaling.custom_metrics {
         let field = format!("spec.autoScaling.customMetrics[{}].targetValue", metric.name);
         if millis(&field, &metric.target_value.to_string())? == 0 {
             return Err(invalid(format!("{field} is 0"), "write the load that one pod should carry"));

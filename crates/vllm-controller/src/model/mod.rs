@@ -42,7 +42,7 @@ impl<'a> Model<'a> {
         {
             labels::check("spec.monitoring.labels", &monitoring.labels)?;
         }
-        amounts::check_metrics(spec)?;
+        amounts::check_scaling(spec)?;
         let flags = flags(spec)?;
         let resources = amounts::resources(spec)?;
         let (template, progress_deadline) = pod::template(name, spec, &flags, &resources, settings)?;

@@ -26,11 +26,16 @@ pub(crate) fn report(service: &VllmService, seen: &Seen, outcome: &Outcome) -> R
     // A claim that waits for its first pod is unbound because the pod has no node, not the reverse.
     let blames_claim = engine.iter().any(|state| state.message().to_lowercase().contains("volume"));
     let explains_claim = engine.clone().filter(|_| parts[0].1.reason() == "PVCNotBound" && !blames_claim);
-    let mut conditions = Conditions::new(outcome).cause(explains_claim);
-    for (condition_type, state) in parts.clone() {
-        conditions = conditions
-            .cause(engine.clone().filter(|_| condition_type == "DeploymentReady"))
-            .part(condition_type, state);
+    let healthy = engine
+        .clone()
+        .unwrap_or(State::Fine("NoFailureSeen", "no pod of the current spec has failed".to_owned()));
+    let [storage, others @ ..] = parts.clone();
+    let mut conditions = Conditions::new(outcome)
+        .cause(explains_claim)
+        .part(storage.0, storage.1)
+        .part("EngineHealthy", healthy);
+    for (condition_type, state) in others {
+        conditions = conditions.part(condition_type, state);
     }
     conditions = conditions.note("Available", available(&parts));
     if let Some(state) = parts::autoscaling(service, seen) {

@@ -1,0 +1,46 @@
+//! The `slipway` command. Linked as `kubectl-slipway`, it is also `kubectl slipway`.
+//!
+//! Internal: its flags and output are the promise, not its code.
+
+mod fit;
+mod manifest;
+mod output;
+mod render;
+mod why;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Sizes, previews and explains models served by Slipway.
+#[derive(Parser)]
+#[command(name = "slipway", version)]
+enum Command {
+    /// Print the objects that the controller would make of a manifest. Needs no cluster.
+    Render(render::Flags),
+    /// Show where a service's chain from spec to route is broken, and how to mend it.
+    Why(why::Flags),
+    /// Estimate whether a model fits a GPU, and what would. Needs no cluster.
+    Fit(fit::Flags),
+}
+
+fn main() -> ExitCode {
+    let answer = match Command::parse() {
+        Command::Render(flags) => render::run(&flags),
+        Command::Why(flags) => why::run(&flags),
+        Command::Fit(flags) => fit::run(&flags),
+    };
+    let printed = answer.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
+        // As after `| head`.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    });
+    match printed {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,36 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// Reads a file, or standard input for `-`, in UTF-8 or, as PowerShell's `>` writes it, UTF-16.
+/// Byte-order marks and carriage returns are dropped.
+pub(crate) fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(most_bytes + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= most_bytes, "it is larger than the limit of {} MiB", most_bytes >> 20);
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).context("it is not valid UTF-16")
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count();
+            anyhow::anyhow!("line {line} is not UTF-8; save the file as UTF-8")
+        })?,
+    };
+    // Files that were joined have a mark at the start of each.
+    Ok(text
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .trim_start_matches('\u{feff}')
+        .replace("\n\u{feff}", "\n"))
+}

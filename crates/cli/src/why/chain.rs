@@ -1,0 +1,155 @@
+//! A VLLMService's conditions, as the chain from its spec to its route.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::{Deserialize, Serialize};
+use slipway_engine::failure::Reason;
+use slipway_process::Problem;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Chain {
+    namespace: String,
+    name: String,
+    ready: bool,
+    url: Option<String>,
+    first_broken: Option<&'static str>,
+    links: Vec<Link>,
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Link {
+    name: &'static str,
+    state: LinkState,
+    reason: String,
+    evidence: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum LinkState {
+    Ok,
+    Waiting,
+    Broken,
+}
+
+impl Link {
+    fn new(name: &'static str, state: LinkState, evidence: &str) -> Self {
+        Self { name, state, reason: String::new(), evidence: evidence.to_owned(), fix: None }
+    }
+
+    fn broken(name: &'static str, problem: &Problem) -> Self {
+        Self {
+            reason: problem.reason().to_owned(),
+            fix: Some(problem.fix().to_owned()),
+            ..Self::new(name, LinkState::Broken, problem.evidence())
+        }
+    }
+
+    fn of(name: &'static str, condition: &Condition) -> Self {
+        let state = if condition.status == "True" { LinkState::Ok } else { LinkState::Waiting };
+        match Problem::from_message(&condition.reason, &condition.message).filter(|_| state != LinkState::Ok)
+        {
+            Some(problem) => Self::broken(name, &problem),
+            None => Self { reason: condition.reason.clone(), ..Self::new(name, state, &condition.message) },
+        }
+    }
+}
+
+impl Chain {
+    pub(super) fn of(service: &DynamicObject) -> Self {
+        let status = &service.data["status"];
+        let conditions = Vec::<Condition>::deserialize(&status["conditions"]).unwrap_or_default();
+        let find = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
+        let ready =
+            find("Ready").filter(|_| status["observedGeneration"].as_i64() == service.metadata.generation);
+        let links = match ready {
+            Some(ready) => links(ready, &conditions),
+            None => {
+                let fix = "if this lasts, check that the controller runs (kubectl -n slipway-system get pods) and watches this namespace";
+                vec![Link::broken(
+                    "controller",
+                    &Problem::new("NotObserved", "no Slipway controller has acted on the current spec", fix),
+                )]
+            }
+        };
+        let autoscaler = find("AutoScalingActive").filter(|condition| condition.status != "True");
+        let notes = [find("PodDefaultsPending"), find("ReplicasYielded"), autoscaler];
+        Self {
+            namespace: service.namespace().unwrap_or_default(),
+            name: service.name_any(),
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            url: status["url"].as_str().map(String::from),
+            first_broken: links.iter().find(|link| link.state == LinkState::Broken).map(|link| link.name),
+            links,
+            notes: notes.into_iter().flatten().map(|condition| condition.message.clone()).collect(),
+        }
+    }
+}
+
+fn links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
+    let find = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
+    let link = |name, condition_type| find(condition_type).map(|condition| Link::of(name, condition));
+    let parts = ["StorageReady", "EngineHealthy", "DeploymentReady", "RouteReady", "MonitoringReady"];
+    // What no part accounts for stopped the plan itself.
+    let is_about_a_part = ready.status == "True"
+        || parts.into_iter().filter_map(find).any(|part| part.message == ready.message);
+    let spec = if is_about_a_part { Link::new("spec", LinkState::Ok, "") } else { Link::of("spec", ready) };
+
+    let mut storage = link("storage", "StorageReady");
+    let failure = find("EngineHealthy").filter(|condition| condition.status != "True");
+    let (pods, engine) = match failure {
+        Some(failure) if Reason::is_before_the_engine(&failure.reason) => (
+            Some(Link::of("pods", failure)),
+            Some(Link::new("engine", LinkState::Waiting, "waits for its pod")),
+        ),
+        Some(failure) => (Some(Link::new("pods", LinkState::Ok, "")), Some(Link::of("engine", failure))),
+        None => (None, link("engine", "DeploymentReady")),
+    };
+    // A claim that waits for its first pod is not the cause when that pod has no node.
+    if let Some(claim) = storage.as_mut().filter(|claim| {
+        claim.reason == "PVCNotBound" && failure.is_some_and(|failure| failure.message == ready.message)
+    }) {
+        (claim.state, claim.fix) = (LinkState::Waiting, None);
+    }
+    [Some(spec), storage, pods, engine, link("route", "RouteReady"), link("monitoring", "MonitoringReady")]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+impl fmt::Display for Chain {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Whoever can write a status must not be able to write to this terminal.
+        let plain = |text: &str| text.replace(char::is_control, " ");
+        let summary = match (&self.url, self.ready) {
+            (Some(url), true) => format!("is ready at {}", plain(url)),
+            (_, ready) => (if ready { "is ready" } else { "is not ready" }).to_owned(),
+        };
+        writeln!(out, "vllmservice/{} in {} {summary}", self.name, self.namespace)?;
+        for (index, link) in self.links.iter().enumerate() {
+            let (branch, trunk) =
+                if index + 1 == self.links.len() { ("└─", "  ") } else { ("├─", "│ ") };
+            let (mark, reason) = match link.state {
+                LinkState::Ok => ('✓', String::new()),
+                LinkState::Waiting => ('·', String::new()),
+                LinkState::Broken => ('✗', format!("{}: ", plain(&link.reason))),
+            };
+            writeln!(
+                out,
+                "{}",
+                format!("{branch} {mark} {:<11}{reason}{}", link.name, plain(&link.evidence)).trim_end()
+            )?;
+            if let Some(fix) = &link.fix {
+                writeln!(out, "{trunk}   {:<11}fix: {}", "", plain(fix))?;
+            }
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "note: {}", plain(note)))
+    }
+}

@@ -1,0 +1,108 @@
+//! `slipway why`. It reads only the status, so it cannot disagree with it, and needs no right but
+//! to get the VLLMService.
+
+mod chain;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use slipway_api::VllmService;
+
+use crate::output::Format;
+use chain::Chain;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Such as vllmservice/qwen. A kind alone means all of that kind.
+    #[arg(value_name = "KIND/NAME")]
+    target: String,
+    /// The name, if it is given apart from the kind.
+    name: Option<String>,
+    /// The context's namespace by default.
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Look in every namespace.
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// The kubeconfig's current context by default.
+    #[arg(long)]
+    context: Option<String>,
+    /// KUBECONFIG, or ~/.kube/config, by default.
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// For programs, instead of the tree.
+    #[arg(short, long, value_enum)]
+    output: Option<Format>,
+}
+
+pub(crate) fn run(flags: &Flags) -> Result<String> {
+    let (kind, name) = flags
+        .target
+        .split_once('/')
+        .map_or((&*flags.target, flags.name.as_deref()), |(kind, name)| (kind, Some(name)));
+    let bare_kind = kind.split('.').next().unwrap_or_default().to_lowercase();
+    ensure!(
+        matches!(&*bare_kind, "vllmservice" | "vllmservices" | "vllm"),
+        "unknown kind {kind:?}; write vllmservice/NAME"
+    );
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    if let Some(bad) = name.into_iter().chain(flags.namespace.as_deref()).find(|name| !is_name(name)) {
+        bail!("{bad:?} is not a name in Kubernetes");
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let services = runtime
+        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(flags, name)).await })
+        .context("the cluster did not answer")??;
+    let chains: Vec<Chain> = services.iter().map(Chain::of).collect();
+    match (flags.output, &chains[..]) {
+        (Some(format), [one]) if name.is_some() && !flags.all_namespaces => format.of(one),
+        (Some(format), _) => format.of(&chains),
+        (None, []) => Ok("There is no VLLMService there.\n".to_owned()),
+        (None, _) => Ok(chains.iter().map(Chain::to_string).collect::<Vec<_>>().join("\n")),
+    }
+}
+
+/// Untyped, since an object that does not decode needs explaining most of all.
+async fn fetch(flags: &Flags, name: Option<&str>) -> Result<Vec<DynamicObject>> {
+    let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
+    let config = match &flags.kubeconfig {
+        Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+        None if flags.context.is_some() => Config::from_kubeconfig(&options).await?,
+        None => Config::infer()
+            .await
+            .map_err(|_| anyhow!("cannot find a cluster; set KUBECONFIG, or give --kubeconfig"))?,
+    };
+    let (server, namespace) =
+        (config.cluster_url.clone(), flags.namespace.clone().unwrap_or(config.default_namespace.clone()));
+    let (client, resource) = (Client::try_from(config)?, ApiResource::erase::<VllmService>(&()));
+    let api = if flags.all_namespaces {
+        Api::all_with(client, &resource)
+    } else {
+        Api::namespaced_with(client, &namespace, &resource)
+    };
+    let fetched = match name {
+        Some(name) if !flags.all_namespaces => api.get(name).await.map(|service| vec![service]),
+        _ => api
+            .list(
+                &ListParams::default()
+                    .fields(&name.map(|name| format!("metadata.name={name}")).unwrap_or_default()),
+            )
+            .await
+            .map(|list| list.items),
+    };
+    fetched.map_err(|error| match error {
+        kube::Error::Api(status) if status.code == 404 && status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => {
+            anyhow!("there is no VLLMService {} in the namespace {namespace}; choose another with -n, or look in all with -A", name.unwrap_or_default())
+        }
+        kube::Error::Api(status) if status.code == 404 => anyhow!("this cluster has no VLLMService kind; install Slipway's CRDs"),
+        kube::Error::Api(status) => anyhow!("{}", status.message),
+        other => anyhow!("cannot reach {server}: {other}"),
+    })
+}

@@ -1,0 +1,23 @@
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use anyhow::{Context, Result};
+
+/// An address in 127.0.0.0/8 that nothing else in this process has, and other labs are unlikely to.
+pub(crate) fn own_ip() -> Ipv4Addr {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let (process, count) = (std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+    Ipv4Addr::new(
+        127,
+        (process % 250 + 1) as u8,
+        ((process / 250 * 16) as u8).wrapping_add((count / 250) as u8),
+        (count % 250 + 1) as u8,
+    )
+}
+
+/// A free port on an address of its own, so that nothing can take it before its server starts.
+pub fn unused_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((own_ip(), 0))
+        .context("the lab needs all of 127.0.0.0/8 on the loopback, as Linux has it")?
+        .local_addr()?)
+}

@@ -1,0 +1,197 @@
+//! The queue, the prefix cache, and the metrics of both.
+
+use std::collections::{HashSet, VecDeque};
+use std::fmt::Write;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc};
+
+use crate::flags::Flags;
+
+const BLOCK_TOKENS: usize = 16;
+const BLOCKS: usize = 4096;
+const BUCKETS: [f64; 8] = [0.01, 0.1, 0.5, 1.0, 2.5, 10.0, 80.0, f64::INFINITY];
+
+pub(crate) struct Core {
+    pub flags: Flags,
+    token_time: Duration,
+    seats: Semaphore,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    counts: Counts,
+    /// What the metrics show for ever, once the core hangs.
+    hung_at: Option<Counts>,
+    stopping: bool,
+    cached: HashSet<u64>,
+    oldest_first: VecDeque<u64>,
+}
+
+#[derive(Clone, Default)]
+struct Counts {
+    running: usize,
+    waiting: usize,
+    held_tokens: usize,
+    prompt_tokens: usize,
+    generated_tokens: usize,
+    cached_tokens: usize,
+    finished: usize,
+    first_token_seconds: f64,
+    first_tokens: [usize; BUCKETS.len()],
+}
+
+impl Core {
+    pub(crate) fn new(flags: Flags, token_time: Duration) -> Self {
+        Self { seats: Semaphore::new(flags.max_num_seqs), flags, token_time, state: Mutex::default() }
+    }
+
+    /// Queues a request, whose tokens are its prompt's words. `None` while shutting down. Dropping
+    /// the receiver cancels it.
+    pub(crate) fn submit(self: &Arc<Self>, prompt: &str, length: usize) -> Option<mpsc::Receiver<String>> {
+        if self.state.lock().stopping {
+            return None;
+        }
+        let (core, prompt) = (self.clone(), prompt.to_owned());
+        let (sender, receiver) = mpsc::channel(16);
+        tokio::spawn(async move {
+            core.generate(&prompt.split_whitespace().collect::<Vec<_>>(), length, sender).await
+        });
+        Some(receiver)
+    }
+
+    pub(crate) fn hang(&self) {
+        let mut state = self.state.lock();
+        state.hung_at = Some(state.counts.clone());
+    }
+
+    /// As vLLM: streams get `--shutdown-timeout` to finish, and none without it.
+    pub(crate) async fn shut_down(&self) {
+        self.state.lock().stopping = true;
+        _ = tokio::time::timeout(
+            self.flags.shutdown_timeout,
+            self.seats.acquire_many(self.flags.max_num_seqs as u32),
+        )
+        .await;
+        tokio::task::yield_now().await;
+    }
+
+    async fn generate(&self, prompt: &[&str], length: usize, tokens: mpsc::Sender<String>) {
+        let arrived = Instant::now();
+        self.count(|counts| counts.waiting += 1);
+        let _seat = self.seats.acquire().await;
+        let (held, cached) = (prompt.len() + length, self.state.lock().look_up(prompt));
+        self.count(|counts| {
+            (counts.waiting, counts.running, counts.held_tokens) =
+                (counts.waiting - 1, counts.running + 1, counts.held_tokens + held)
+        });
+        // A prompt's tokens cost a hundredth of a generated one, and cached ones nothing.
+        tokio::time::sleep(self.token_time * (prompt.len() - cached) as u32 / 100).await;
+        for index in 0..length {
+            tokio::time::sleep(self.token_time).await;
+            if self.state.lock().hung_at.is_some() {
+                std::future::pending::<()>().await;
+            }
+            self.count(|counts| {
+                counts.generated_tokens += 1;
+                if index == 0 {
+                    counts.first_token(arrived.elapsed().as_secs_f64(), prompt.len(), cached);
+                }
+            });
+            if tokens.send(format!(" {index}")).await.is_err() {
+                break;
+            }
+        }
+        self.count(|counts| {
+            (counts.running, counts.held_tokens, counts.finished) =
+                (counts.running - 1, counts.held_tokens - held, counts.finished + 1)
+        });
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Counts)) {
+        change(&mut self.state.lock().counts);
+    }
+
+    pub(crate) fn metrics(&self) -> String {
+        let mut text = "process_start_time_seconds 0.0\n".to_owned();
+        if !self.flags.log_stats {
+            return text;
+        }
+        let state = self.state.lock();
+        let counts = state.hung_at.as_ref().unwrap_or(&state.counts);
+        let mut series = |name: &str, labels: &str, value: f64| {
+            _ = writeln!(
+                text,
+                "vllm:{name}{{engine=\"0\",{labels}model_name={:?}}} {value:?}",
+                self.flags.name
+            );
+        };
+        for (name, count) in [
+            ("num_requests_running", counts.running),
+            ("num_requests_waiting", counts.waiting),
+            ("prompt_tokens_total", counts.prompt_tokens),
+            ("generation_tokens_total", counts.generated_tokens),
+            ("request_success_total", counts.finished),
+            ("prefix_cache_queries_total", counts.prompt_tokens),
+            ("prefix_cache_hits_total", counts.cached_tokens),
+            ("time_to_first_token_seconds_count", counts.first_tokens[BUCKETS.len() - 1]),
+        ] {
+            series(name, "", count as f64);
+        }
+        series(
+            "kv_cache_usage_perc",
+            "",
+            (counts.held_tokens as f64 / (BLOCKS * BLOCK_TOKENS) as f64).min(1.0),
+        );
+        series("time_to_first_token_seconds_sum", "", counts.first_token_seconds);
+        for (bound, count) in BUCKETS.iter().zip(counts.first_tokens) {
+            series(
+                "time_to_first_token_seconds_bucket",
+                &format!("le=\"{}\",", format!("{bound:?}").replace("inf", "+Inf")),
+                count as f64,
+            );
+        }
+        series(
+            "cache_config_info",
+            &format!("block_size=\"{BLOCK_TOKENS}\",num_gpu_blocks=\"{BLOCKS}\","),
+            1.0,
+        );
+        text
+    }
+}
+
+impl Counts {
+    fn first_token(&mut self, seconds: f64, prompt_tokens: usize, cached_tokens: usize) {
+        self.prompt_tokens += prompt_tokens;
+        self.cached_tokens += cached_tokens;
+        self.first_token_seconds += seconds;
+        BUCKETS
+            .iter()
+            .zip(&mut self.first_tokens)
+            .filter(|(bound, _)| seconds <= **bound)
+            .for_each(|(_, count)| *count += 1);
+    }
+}
+
+impl State {
+    /// Caches a prompt's whole blocks, and gives how many of its first tokens were there already.
+    fn look_up(&mut self, prompt: &[&str]) -> usize {
+        let (mut prefix, mut hits) = (DefaultHasher::new(), 0);
+        for (index, block) in prompt.chunks_exact(BLOCK_TOKENS).enumerate() {
+            block.hash(&mut prefix);
+            if self.cached.insert(prefix.finish()) {
+                self.oldest_first.push_back(prefix.finish());
+            } else if hits == index {
+                hits += 1;
+            }
+        }
+        for evicted in self.oldest_first.drain(..self.oldest_first.len().saturating_sub(BLOCKS)) {
+            self.cached.remove(&evicted);
+        }
+        hits * BLOCK_TOKENS
+    }
+}

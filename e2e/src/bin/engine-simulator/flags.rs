@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+/// Flags that real vLLM has, and that change nothing here.
+const IGNORED: [&str; 12] = [
+    "chat-template",
+    "data-parallel-size",
+    "dtype",
+    "enable-lora",
+    "enforce-eager",
+    "gpu-memory-utilization",
+    "load-format",
+    "lora-modules",
+    "pipeline-parallel-size",
+    "seed",
+    "tensor-parallel-size",
+    "trust-remote-code",
+];
+
+#[derive(Debug)]
+pub(crate) struct Flags {
+    pub model: String,
+    pub name: String,
+    pub host: String,
+    pub port: u16,
+    pub max_model_len: usize,
+    pub max_num_seqs: usize,
+    pub log_stats: bool,
+    pub shutdown_timeout: Duration,
+    pub api_key: Option<String>,
+}
+
+impl Flags {
+    /// Reads `serve MODEL [--flag [value...]]...`. Fails with what vLLM would say.
+    pub(crate) fn parse(words: impl Iterator<Item = String>) -> Result<Self, String> {
+        let mut words = words.peekable();
+        let model = words
+            .next()
+            .filter(|command| command == "serve")
+            .and_then(|_| words.next())
+            .ok_or("expected: serve MODEL")?;
+        let mut flags = Self {
+            name: model.clone(),
+            model,
+            host: "127.0.0.1".to_owned(),
+            port: 8000,
+            max_model_len: 8192,
+            max_num_seqs: 256,
+            log_stats: true,
+            shutdown_timeout: Duration::ZERO,
+            api_key: std::env::var("VLLM_API_KEY").ok().filter(|key| !key.is_empty()),
+        };
+        while let Some(word) = words.next() {
+            let (name, attached) = word
+                .split_once('=')
+                .map_or((word.as_str(), None), |(name, value)| (name, Some(value.to_owned())));
+            let values: Vec<String> = attached
+                .into_iter()
+                .chain(std::iter::from_fn(|| words.next_if(|next| !next.starts_with("--"))))
+                .collect();
+            let value = values.first().cloned().unwrap_or_default();
+            let number = || {
+                value.parse::<usize>().map_err(|_| format!("argument {name}: invalid int value: '{value}'"))
+            };
+            match name.trim_start_matches('-').replace('_', "-").as_str() {
+                "served-model-name" => flags.name = value,
+                "host" => flags.host = value,
+                "api-key" => flags.api_key = Some(value),
+                "port" => flags.port = number()? as u16,
+                "max-model-len" => flags.max_model_len = number()?,
+                "max-num-seqs" => flags.max_num_seqs = number()?,
+                "shutdown-timeout" => flags.shutdown_timeout = Duration::from_secs(number()? as u64),
+                "disable-log-stats" => flags.log_stats = false,
+                other if IGNORED.contains(&other) => {}
+                _ => return Err(format!("unrecognized arguments: {name} {}", values.join(" "))),
+            }
+        }
+        Ok(flags)
+    }
+}

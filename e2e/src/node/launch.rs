@@ -1,0 +1,164 @@
+//! Turns a container into a local command, changing only what a container would have hidden: the
+//! wildcard bind address, and mount paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::{Container, EnvVarSource};
+use kube::ResourceExt;
+
+use super::Programs;
+use super::pod::Sandbox;
+use super::volumes::{self, Data};
+
+pub(super) struct Launch {
+    pub words: Vec<String>,
+    env: Data,
+    folder: PathBuf,
+    /// Each as `from -> to`.
+    pub changes: BTreeSet<String>,
+}
+
+impl Launch {
+    pub(super) async fn of(sandbox: &Sandbox, container: &Container, image: &Programs) -> Result<Self> {
+        let mut mounts = image.files.clone();
+        for mount in container.volume_mounts.iter().flatten() {
+            let volume = sandbox.volumes.get(&mount.name).context("no such volume")?;
+            mounts.push((
+                mount.mount_path.clone(),
+                mount.sub_path.iter().fold(volume.clone(), |folder, part| folder.join(part)),
+            ));
+        }
+        let mut changes = BTreeSet::new();
+        let mut localise = |text: String| {
+            let local = if matches!(text.as_str(), "0.0.0.0" | "::") {
+                sandbox.ip.to_string()
+            } else {
+                with_real_paths(&text, &mounts)
+            };
+            if local != text {
+                changes.insert(format!("{text} -> {local}"));
+            }
+            local
+        };
+        let declared = environment(sandbox, container).await?;
+        let words = container
+            .command
+            .iter()
+            .chain(&container.args)
+            .flatten()
+            .map(|word| localise(expand(word, &declared)))
+            .collect();
+        let host_path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(image.path.iter().cloned().chain(std::env::split_paths(&host_path)))?;
+        let mut env: Data = image
+            .env
+            .iter()
+            .cloned()
+            .chain([("PATH".to_owned(), path.to_string_lossy().into_owned())])
+            .collect();
+        env.extend(declared.into_iter().map(|(name, value)| (name, localise(value))));
+        std::fs::create_dir_all(&sandbox.folder)?;
+        Ok(Self { words, env, folder: sandbox.folder.clone(), changes })
+    }
+
+    /// A command in the container's environment: its own, a hook's or a probe's.
+    pub(super) fn command(&self, words: &[String]) -> Result<Command> {
+        let (program, arguments) = words
+            .split_first()
+            .context("the simulated node knows no image's entry point, so it needs a command")?;
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(&self.env).current_dir(&self.folder);
+        Ok(command)
+    }
+}
+
+/// Rewrites a path that is the whole text, or follows its `=`.
+fn with_real_paths(text: &str, mounts: &[(String, PathBuf)]) -> String {
+    let (head, path) = text.split_at(if text.starts_with('/') {
+        0
+    } else {
+        text.find("=/").map_or(text.len(), |at| at + 1)
+    });
+    let within = mounts.iter().filter_map(|(inside, real)| {
+        let rest = path
+            .strip_prefix(inside.trim_end_matches('/'))
+            .filter(|rest| !path.is_empty() && (rest.is_empty() || rest.starts_with('/')))?;
+        Some((rest, real))
+    });
+    within
+        .min_by_key(|(rest, _)| rest.len())
+        .map_or(text.to_owned(), |(rest, real)| format!("{head}{}{rest}", real.display()))
+}
+
+async fn environment(sandbox: &Sandbox, container: &Container) -> Result<Data> {
+    let mut env = BTreeMap::new();
+    for source in container.env_from.iter().flatten() {
+        let data = match (&source.config_map_ref, &source.secret_ref) {
+            (Some(reference), _) => volumes::config_map(sandbox, &reference.name).await?,
+            (_, Some(reference)) => volumes::secret(sandbox, &reference.name).await?,
+            _ => Data::new(),
+        };
+        env.extend(
+            data.into_iter().map(|(key, value)| {
+                (format!("{}{key}", source.prefix.as_deref().unwrap_or_default()), value)
+            }),
+        );
+    }
+    for variable in container.env.iter().flatten() {
+        let value = match &variable.value_from {
+            Some(source) => looked_up(sandbox, source).await?,
+            None => expand(variable.value.as_deref().unwrap_or_default(), &env),
+        };
+        env.insert(variable.name.clone(), value);
+    }
+    Ok(env)
+}
+
+async fn looked_up(sandbox: &Sandbox, source: &EnvVarSource) -> Result<String> {
+    let namespace = sandbox.pod.namespace().unwrap_or_default();
+    let pick = |mut data: Data, kind, name: &str, key: &str| {
+        data.remove(key).with_context(|| format!("couldn't find key {key} in {kind} {namespace}/{name}"))
+    };
+    if let Some(selector) = &source.secret_key_ref {
+        return pick(
+            volumes::secret(sandbox, &selector.name).await?,
+            "Secret",
+            &selector.name,
+            &selector.key,
+        );
+    }
+    if let Some(selector) = &source.config_map_key_ref {
+        return pick(
+            volumes::config_map(sandbox, &selector.name).await?,
+            "ConfigMap",
+            &selector.name,
+            &selector.key,
+        );
+    }
+    Ok(match source.field_ref.as_ref().map(|field| field.field_path.as_str()) {
+        Some("status.podIP") => sandbox.ip.to_string(),
+        Some("metadata.name") => sandbox.pod.name_any(),
+        Some("metadata.namespace") => namespace,
+        Some("spec.nodeName") => sandbox.spec.node_name.clone().unwrap_or_default(),
+        _ => bail!("the simulated node cannot fill a variable from {source:?}"),
+    })
+}
+
+/// `$(NAME)` is replaced if it is known, and `$$` is a dollar.
+fn expand(text: &str, env: &Data) -> String {
+    let (mut done, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('$') {
+        done += before;
+        let known = after
+            .strip_prefix('(')
+            .and_then(|inner| inner.split_once(')'))
+            .and_then(|(name, tail)| Some((env.get(name)?.as_str(), tail)));
+        let (value, tail) = known.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
+        done += value;
+        rest = tail;
+    }
+    done + rest
+}

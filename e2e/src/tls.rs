@@ -1,0 +1,55 @@
+//! A certificate for a server in the lab, and HTTPS with it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Router;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) struct Identity {
+    pub authority_pem: String,
+    pub certificate: rcgen::Certificate,
+    pub key: KeyPair,
+}
+
+impl Identity {
+    pub(crate) fn new(address: IpAddr) -> Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "slipway-lab");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let key = KeyPair::generate()?;
+        let certificate = CertificateParams::new([address.to_string()])?.signed_by(&key, &authority)?;
+        Ok(Self { authority_pem: authority.pem(), certificate, key })
+    }
+}
+
+/// Serves until the handle is dropped.
+pub async fn serve(address: SocketAddr, routes: Router) -> Result<(SocketAddr, AbortOnDropHandle<()>)> {
+    let identity = Identity::new(address.ip())?;
+    let key = identity.key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
+    #[allow(deprecated, reason = "ring is the only provider in this build")]
+    let config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.certificate.der().clone()], key)?;
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let listener = TcpListener::bind(address).await?;
+    let bound = listener.local_addr()?;
+    let server = tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(routes.clone()));
+            tokio::spawn(async move {
+                let stream = TokioIo::new(acceptor.accept(socket).await.ok()?);
+                hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+            });
+        }
+    });
+    Ok((bound, AbortOnDropHandle::new(server)))
+}

@@ -1,0 +1,73 @@
+//! Kubernetes' own HPA controller. The test stands in for the custom metrics adapter.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use axum::routing::get;
+use axum::{Json, Router};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use slipway_e2e::{Options, runtime, tls};
+
+use crate::tenant::*;
+
+const API: &str = "custom.metrics.k8s.io/v1beta2";
+
+/// Shares `queue` out evenly among the pods.
+fn adapter(tenant: &Tenant, queue: Arc<AtomicU32>) -> Router {
+    let pods: Api<Pod> = Api::namespaced(tenant.lab.client(), &tenant.namespace);
+    let values = async move || {
+        let pods = pods.list(&Default::default()).await.unwrap().items;
+        let value = |pod: &Pod| {
+            let each = queue.load(Ordering::Relaxed) * 1000 / pods.len() as u32;
+            let about = json!({ "kind": "Pod", "namespace": pod.namespace(), "name": pod.name_any(), "apiVersion": "/v1" });
+            json!({ "describedObject": about, "metric": { "name": "vllm_queue" }, "timestamp": jiff::Timestamp::now(), "value": format!("{each}m") })
+        };
+        Json(
+            json!({ "kind": "MetricValueList", "apiVersion": API, "metadata": {}, "items": pods.iter().map(value).collect::<Value>() }),
+        )
+    };
+    let resources = json!([{ "name": "pods/vllm_queue", "singularName": "", "namespaced": true, "kind": "MetricValueList", "verbs": ["get"] }]);
+    let discovery = Json(
+        json!({ "kind": "APIResourceList", "apiVersion": "v1", "groupVersion": API, "resources": resources }),
+    );
+    Router::new()
+        .route(&format!("/apis/{API}"), get(discovery))
+        .route(&format!("/apis/{API}/namespaces/{{*rest}}"), get(values))
+}
+
+#[test]
+fn the_horizontal_pod_autoscaler_scales_a_vllmservice() {
+    // An API that is down hampers garbage collection for everybody, so this has a lab of its own.
+    let lab = lab(Options { crds: optional_crds().split_off(1), ..Options::default() });
+    let _controller = operator(&lab).start().unwrap();
+    let tenant = Tenant::within(&lab).with_node("0");
+    let metric = json!({ "name": "vllm_queue", "query": "sum by (namespace, pod) (vllm:num_requests_waiting)", "targetValue": 5 });
+    let first = tenant
+        .serve(json!({ "autoScaling": { "enabled": true, "maxReplicas": 3, "customMetrics": [metric] } }));
+    assert_eq!(tenant.get("prometheusrules", NAME)["spec"]["groups"][0]["rules"][0]["record"], "vllm_queue");
+    assert_eq!(
+        condition(&tenant.expect_of(NAME, "AutoScalingActive", "MetricsUnavailable"), "Ready")["status"],
+        "True"
+    );
+
+    let queue = Arc::new(AtomicU32::new(10));
+    let (address, _server) =
+        runtime().block_on(tls::serve(([127, 0, 0, 1], 0).into(), adapter(&tenant, queue.clone()))).unwrap();
+    tenant.kubectl("create service externalname adapter --external-name=localhost");
+    let service = json!({ "namespace": tenant.namespace, "name": "adapter", "port": address.port() });
+    let spec = json!({ "group": "custom.metrics.k8s.io", "version": "v1beta2", "service": service, "insecureSkipTLSVerify": true, "groupPriorityMinimum": 100, "versionPriority": 100 });
+    lab.apply(&json!({ "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": { "name": "v1beta2.custom.metrics.k8s.io" }, "spec": spec }).to_string()).unwrap();
+
+    for (waiting, replicas) in [(10, 2), (100, 3)] {
+        queue.store(waiting, Ordering::Relaxed);
+        tenant.until(SERVICES, NAME, |service| {
+            service["spec"]["replicas"] == replicas && service["status"]["readyReplicas"] == replicas
+        });
+    }
+    assert!(tenant.pod_names().contains(&first[0]));
+    tenant.edit(json!({ "autoScaling": { "enabled": false } }));
+    tenant.until_gone("horizontalpodautoscalers", NAME);
+    assert_eq!(tenant.get("deployments", NAME)["spec"]["replicas"], 3);
+}

@@ -1,0 +1,65 @@
+//! Every manifest in the README, the docs and deploy/examples is applied.
+
+use serde_json::Value;
+use slipway_e2e::workspace;
+
+use crate::tenant::*;
+
+/// A YAML block that starts with this is laid over the first example, as the page says in words.
+const FRAGMENT: &str = "spec:";
+
+fn examples() -> Vec<(String, String)> {
+    let files = |folder: &str| {
+        std::fs::read_dir(workspace::root().join(folder)).unwrap().map(|entry| entry.unwrap().path())
+    };
+    let mut found = Vec::new();
+    for path in files("docs").chain(files("deploy/examples")).chain([workspace::root().join("README.md")]) {
+        let (name, content) = (
+            path.file_name().unwrap().to_string_lossy().into_owned(),
+            std::fs::read_to_string(&path).unwrap(),
+        );
+        let blocks: Vec<&str> = match name.ends_with(".yaml") {
+            true => vec![&content],
+            false => {
+                content.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+            }
+        };
+        found.extend(
+            blocks
+                .into_iter()
+                .filter(|block| !block.contains("kind: BusinessApp"))
+                .map(|block| (name.clone(), block.to_owned())),
+        );
+    }
+    found
+}
+
+#[test]
+fn every_example_is_accepted_by_the_cluster_the_controller_and_the_cli() {
+    let examples = examples();
+    for page in ["deploying.md", "updating.md", "troubleshooting.md"] {
+        assert!(examples.iter().any(|(name, _)| name == page), "{page} has no example");
+    }
+    let tenant = Tenant::new();
+    for (page, block) in examples {
+        let manifest = match block.starts_with(FRAGMENT) {
+            true => tenant
+                .manifest(NAME, serde_saphyr::from_str::<Value>(&block).unwrap()["spec"].take())
+                .to_string(),
+            false => block,
+        };
+        tenant
+            .lab
+            .kubectl(&["apply", "-n", &tenant.namespace, "-f", "-"], &manifest)
+            .unwrap_or_else(|error| panic!("{page}: {error}"));
+        tenant.slipway("render -f -", &manifest).unwrap_or_else(|error| panic!("{page}: {error}"));
+        for service in tenant.list(SERVICES) {
+            let name = text(&service["metadata"]["name"]);
+            let status = tenant
+                .until(SERVICES, &name, |service| service["status"]["serviceName"].is_string())["status"]
+                .take();
+            assert!(!status.to_string().contains("refused the"), "{page}: {status}");
+            tenant.delete(SERVICES, &name);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Slipway's binaries against a real API server, under the generated RBAC. A file for each behaviour.
+//!
+//! Tests marked `ignore` run with `cargo xtask test --full`. Names that start with `s01` to `s26`
+//! are the serving scenarios.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod alerts;
+mod autoscaling;
+mod bad_input;
+mod business_app;
+mod disruption;
+mod docs;
+mod failures;
+mod gateway;
+mod lifecycle;
+mod optional_kinds;
+mod process;
+mod real_vllm;
+mod rollouts;
+mod routes;
+mod stalls;
+mod takeover;
+mod tenant;

@@ -1,0 +1,301 @@
+//! What every test starts from: a namespace and a node of its own, in the shared lab or another.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result, ensure};
+use http::Method;
+use serde_json::{Value, json};
+use slipway_e2e::http::Endpoint;
+use slipway_e2e::node::{Image, NodeSpec};
+use slipway_e2e::workspace::{self, Profile};
+use slipway_e2e::{Controller, Lab, Operator, Options, real_model, wait_for};
+
+/// The VLLMService that most tests have one of.
+pub(crate) const NAME: &str = "model";
+pub(crate) const SERVICES: &str = "vllmservices";
+
+/// Another project's real CRDs, if they are beside the repository.
+pub(crate) fn real_crds(project: &str) -> Option<PathBuf> {
+    Some(workspace::root().join("../shared/data/crds").join(project)).filter(|folder| folder.exists())
+}
+
+pub(crate) fn optional_crds() -> Vec<PathBuf> {
+    let stand_in = |project| {
+        eprintln!("skipped the real CRDs of {project}, which are not here, for stand-ins");
+        workspace::root().join(format!("e2e/fixtures/stand-in-crds/{project}.yaml"))
+    };
+    ["gateway-api", "prometheus-operator"]
+        .map(|project| real_crds(project).unwrap_or_else(|| stand_in(project)))
+        .into()
+}
+
+/// A lab with no controller yet.
+pub(crate) fn lab(options: Options) -> Arc<Lab> {
+    let workloads = options.workloads;
+    let lab = Lab::start(options).unwrap();
+    if workloads {
+        lab.add_image("inert", Image::Inert).unwrap();
+        lab.add_image("vllm/vllm-openai", Image::Inert).unwrap();
+        lab.add_image("silent", Image::Silent).unwrap();
+        lab.add_image("simulator", Image::simulator(lab.folder().join("simulator")).unwrap()).unwrap();
+    }
+    Arc::new(lab)
+}
+
+pub(crate) fn operator(lab: &Lab) -> Operator {
+    Operator::new(lab, "vllm-controller", Profile::Debug).unwrap()
+}
+
+/// Short enough to test, and longer than any pause of a healthy simulator.
+const STALL_TIMEOUT: &str = "--stall-timeout=20";
+
+static SHARED: LazyLock<(Arc<Lab>, Controller)> = LazyLock::new(|| {
+    let lab = lab(Options { crds: optional_crds(), ..Options::default() });
+    let controller = operator(&lab).with_arguments(&[STALL_TIMEOUT]).start().unwrap();
+    (lab, controller)
+});
+
+pub(crate) fn shared_controller() -> &'static Controller {
+    &SHARED.1
+}
+
+pub(crate) struct Tenant {
+    pub lab: Arc<Lab>,
+    pub namespace: String,
+}
+
+impl Tenant {
+    /// In the shared lab, with a node that has one GPU.
+    pub(crate) fn new() -> Self {
+        Self::within(&SHARED.0).with_node("1")
+    }
+
+    pub(crate) fn within(lab: &Arc<Lab>) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let namespace = format!("tenant-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        lab.request(Method::POST, "/api/v1/namespaces", Some(&json!({ "metadata": { "name": namespace } })))
+            .unwrap();
+        let tenant = Self { lab: lab.clone(), namespace };
+        // Pods are refused until it exists; the controller manager may get there first.
+        _ = lab.request(
+            Method::POST,
+            &tenant.path("serviceaccounts", ""),
+            Some(&json!({ "metadata": { "name": "default" } })),
+        );
+        tenant
+    }
+
+    /// Adds a node with this many GPUs, which only this tenant's pods select.
+    pub(crate) fn with_node(self, gpus: &str) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let node = NodeSpec::new(&format!("node-{}", NEXT.fetch_add(1, Ordering::Relaxed)));
+        self.lab.add_node(node.label("pool", &self.namespace).resource("nvidia.com/gpu", gpus)).unwrap();
+        self
+    }
+
+    pub(crate) fn path(&self, plural: &str, name: &str) -> String {
+        let api = match plural {
+            "vllmservices" | "businessapps" => "apis/aiinfra.example.com/v1alpha1",
+            "deployments" | "replicasets" => "apis/apps/v1",
+            "gateways" | "httproutes" => "apis/gateway.networking.k8s.io/v1",
+            "servicemonitors" | "prometheusrules" => "apis/monitoring.coreos.com/v1",
+            "horizontalpodautoscalers" => "apis/autoscaling/v2",
+            "poddisruptionbudgets" => "apis/policy/v1",
+            _ => "api/v1",
+        };
+        format!("/{api}/namespaces/{}/{plural}/{name}", self.namespace).trim_end_matches('/').to_owned()
+    }
+
+    /// A small VLLMService, with `spec` laid over its own.
+    pub(crate) fn manifest(&self, name: &str, spec: Value) -> Value {
+        let mut manifest = json!({
+            "apiVersion": "aiinfra.example.com/v1alpha1",
+            "kind": "VLLMService",
+            "metadata": { "name": name, "namespace": self.namespace },
+            "spec": { "image": "inert:1", "modelPath": "org/model", "modelName": "chat", "resources": {}, "nodeSelector": { "pool": self.namespace } },
+        });
+        manifest["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        manifest
+    }
+
+    /// Creates the service, and does not wait.
+    pub(crate) fn declare(&self, spec: Value) {
+        self.create(SERVICES, self.manifest(NAME, spec));
+    }
+
+    /// Creates the service, waits until it is ready, and gives its pods' names.
+    pub(crate) fn serve(&self, spec: Value) -> Vec<String> {
+        self.declare(spec);
+        self.expect("Serving");
+        self.pod_names()
+    }
+
+    pub(crate) fn edit(&self, spec: Value) {
+        self.patch(SERVICES, NAME, json!({ "spec": spec }));
+    }
+
+    pub(crate) fn create(&self, plural: &str, object: Value) -> Value {
+        serde_json::from_str(&self.lab.request(Method::POST, &self.path(plural, ""), Some(&object)).unwrap())
+            .unwrap()
+    }
+
+    pub(crate) fn patch(&self, plural: &str, name: &str, patch: Value) {
+        self.lab.request(Method::PATCH, &self.path(plural, name), Some(&patch)).unwrap();
+    }
+
+    pub(crate) fn delete(&self, plural: &str, name: &str) {
+        self.lab.request(Method::DELETE, &self.path(plural, name), None).unwrap();
+    }
+
+    pub(crate) fn get(&self, plural: &str, name: &str) -> Value {
+        self.lab.get(&self.path(plural, name)).unwrap()
+    }
+
+    pub(crate) fn list(&self, plural: &str) -> Vec<Value> {
+        self.get(plural, "")["items"].as_array().unwrap().clone()
+    }
+
+    pub(crate) fn kubectl(&self, line: &str) -> String {
+        self.lab
+            .kubectl(&["-n", &self.namespace].into_iter().chain(line.split(' ')).collect::<Vec<_>>(), "")
+            .unwrap()
+    }
+
+    /// Runs the CLI, and gives its output or its error.
+    pub(crate) fn slipway(&self, line: &str, input: &str) -> Result<String, String> {
+        let file = self.lab.folder().join(format!("{}.input", self.namespace));
+        std::fs::write(&file, input).unwrap();
+        let mut command = Command::new(workspace::binary("slipway", Profile::Debug).unwrap());
+        command
+            .env_clear()
+            .env("KUBECONFIG", self.lab.kubeconfig())
+            .args(line.split(' '))
+            .stdin(std::fs::File::open(file).unwrap());
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    }
+
+    /// Waits until the object exists and `holds`.
+    #[track_caller]
+    pub(crate) fn until(&self, plural: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let attempt = || {
+            let mut object = self.lab.get(&self.path(plural, name))?;
+            object["metadata"]["managedFields"].take();
+            ensure!(holds(&object), "it is {object}");
+            Ok(object)
+        };
+        wait_for(&format!("{plural}/{name}"), attempt).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn until_gone(&self, plural: &str, name: &str) {
+        self.until(plural, "", |all| {
+            all["items"].as_array().unwrap().iter().all(|item| item["metadata"]["name"] != name)
+        });
+    }
+
+    /// Waits until `Ready` has this reason for the current spec, and gives the status.
+    #[track_caller]
+    pub(crate) fn expect(&self, reason: &str) -> Value {
+        self.expect_of(NAME, "Ready", reason)
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_of(&self, name: &str, condition_type: &str, reason: &str) -> Value {
+        let says_so = |service: &Value| {
+            service["status"]["observedGeneration"] == service["metadata"]["generation"]
+                && condition(&service["status"], condition_type)["reason"] == reason
+        };
+        self.until(SERVICES, name, says_so)["status"].take()
+    }
+
+    /// Those that are not being deleted, oldest first.
+    pub(crate) fn pods(&self) -> Vec<Value> {
+        let mut pods = self.list("pods");
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods.sort_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]));
+        pods
+    }
+
+    pub(crate) fn pod_names(&self) -> Vec<String> {
+        self.pods().iter().map(|pod| text(&pod["metadata"]["name"])).collect()
+    }
+
+    /// Waits for a pod that `holds`.
+    #[track_caller]
+    pub(crate) fn pod(&self, holds: impl Fn(&Value) -> bool) -> Value {
+        wait_for("a pod", || self.pods().into_iter().find(&holds).context("none yet")).unwrap()
+    }
+
+    pub(crate) fn engine(&self) -> Endpoint {
+        real_model::endpoint(&self.pods()[0]).unwrap()
+    }
+
+    /// The messages of the service's Events with this reason, once there is one.
+    #[track_caller]
+    pub(crate) fn events(&self, reason: &str) -> Vec<String> {
+        let messages = || -> Result<Vec<String>> {
+            let all = self.list("events").into_iter().filter(|event| {
+                event["involvedObject"]["kind"] == "VLLMService" && event["reason"] == reason
+            });
+            Some(all.map(|event| text(&event["message"])).collect::<Vec<_>>())
+                .filter(|found| !found.is_empty())
+                .context("none yet")
+        };
+        wait_for(&format!("an Event {reason}"), messages).unwrap()
+    }
+
+    /// An Event that a kubelet or an autoscaler would record.
+    pub(crate) fn pod_event(&self, pod: &Value, reason: &str, message: &str) {
+        let about = json!({ "kind": "Pod", "namespace": self.namespace, "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"] });
+        self.create("events", json!({ "metadata": { "generateName": "told-" }, "involvedObject": about, "reason": reason, "message": message }));
+    }
+
+    /// Waits until the controller has been through this namespace again, by way of a service that
+    /// it has to report on. What has not happened by then was not going to.
+    pub(crate) fn settle(&self) {
+        self.create(SERVICES, self.manifest("marker", json!({ "modelPath": "/nowhere" })));
+        self.expect_of("marker", "Ready", "ModelPathOutsideMount");
+        self.delete(SERVICES, "marker");
+    }
+}
+
+pub(crate) fn condition<'a>(status: &'a Value, condition_type: &str) -> &'a Value {
+    status["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|condition| condition["type"] == condition_type)
+        .unwrap_or(&Value::Null)
+}
+
+pub(crate) fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn engine_container(deployment: &Value) -> &Value {
+    deployment["spec"]["template"]["spec"]["containers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|container| container["name"] == "vllm")
+        .unwrap()
+}
+
+pub(crate) fn gpus(count: u32) -> Value {
+    json!({ "limits": { "nvidia.com/gpu": count } })
+}
+
+pub(crate) fn env(variables: &[(&str, &str)]) -> Value {
+    variables.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_says(status: &Value, words: &[&str]) {
+    let message = text(&status["message"]);
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}

@@ -1,0 +1,75 @@
+//! What it takes to run a controller in a cluster.
+
+use serde_json::{Value, json};
+use slipway_reconcile::Rights;
+
+const NAMESPACE: &str = "slipway-system";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const ADMIN_PORT: u16 = 8081;
+
+pub(crate) fn namespace() -> Value {
+    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+    json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": NAMESPACE, "labels": labels } })
+}
+
+pub(crate) fn rbac(name: &str, rights: &Rights) -> Vec<Value> {
+    let mut objects =
+        vec![json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(name) })];
+    let cluster_wide = json!({ "name": format!("slipway-{name}"), "labels": labels(name) });
+    for (kind, metadata, rules) in
+        [("ClusterRole", cluster_wide, &rights.cluster), ("Role", metadata(name), &rights.lease)]
+    {
+        objects.push(
+            json!({ "apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules }),
+        );
+        objects.push(json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": { "apiGroup": RBAC, "kind": kind, "name": metadata["name"] },
+            "subjects": [{ "kind": "ServiceAccount", "name": name, "namespace": NAMESPACE }],
+        }));
+    }
+    objects
+}
+
+pub(crate) fn deployment(name: &str) -> Value {
+    let probe = |path| json!({ "httpGet": { "path": path, "port": "admin" }, "timeoutSeconds": 5 });
+    let container = json!({
+        "name": "controller",
+        "image": format!("slipway/{name}:{}", env!("CARGO_PKG_VERSION")),
+        "args": [format!("--admin-addr=:{ADMIN_PORT}"), "--log-format=json"],
+        "env": [{ "name": "POD_NAMESPACE", "valueFrom": { "fieldRef": { "fieldPath": "metadata.namespace" } } }],
+        "ports": [{ "name": "admin", "containerPort": ADMIN_PORT }],
+        "livenessProbe": probe("/healthz"),
+        "readinessProbe": probe("/readyz"),
+        "resources": { "requests": { "cpu": "20m", "memory": "32Mi" }, "limits": { "memory": "256Mi" } },
+        "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] }, "readOnlyRootFilesystem": true },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    });
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": metadata(name),
+        "spec": {
+            "replicas": 1,
+            "selector": { "matchLabels": labels(name) },
+            "template": {
+                "metadata": { "labels": labels(name) },
+                "spec": {
+                    "serviceAccountName": name,
+                    "securityContext": { "runAsNonRoot": true, "seccompProfile": { "type": "RuntimeDefault" } },
+                    "containers": [container],
+                },
+            },
+        },
+    })
+}
+
+fn metadata(name: &str) -> Value {
+    json!({ "name": name, "namespace": NAMESPACE, "labels": labels(name) })
+}
+
+fn labels(name: &str) -> Value {
+    json!({ "app.kubernetes.io/name": name, "app.kubernetes.io/part-of": "slipway" })
+}
