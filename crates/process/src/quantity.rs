@@ -90,7 +90,7 @@ fn scale(number: &str, suffix: &str) -> Result<(u32, i32), Invalid> {
     }
     let spoken = suffix.trim().to_ascii_uppercase();
     let letter = spoken.trim_end_matches('B').trim_end_matches('I');
-    Err(match BINARY.iter().find(|unit| unit[..1] == *letter) {
+    Err(match BINARY[..4].iter().find(|unit| unit[..1] == *letter) {
         Some(unit) => Invalid::Unit { instead: format!("{number}{unit}") },
         None => Invalid::Malformed,
     })

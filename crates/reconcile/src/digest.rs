@@ -64,7 +64,7 @@ mod tests {
 
     #[test]
     fn the_hash_is_the_one_that_clusters_have_stored() {
-        assert_eq!(digest(&json!({"b": [1, true, "x"], "a": {"c": "é"}, "unset": null})), "PIN");
+        assert_eq!(digest(&json!({"b": [1, true, "x"], "a": {"c": "é"}, "unset": null})), "0995bfa8b579e783");
     }
 
     #[test]

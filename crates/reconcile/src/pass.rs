@@ -229,7 +229,7 @@ impl<C: Controller> Runner<C> {
         conditions: &Conditions,
     ) -> Result<(), Error> {
         let (before, now) = (stored.status(), Timestamp::now());
-        let fields = fields.unwrap_or_else(|| before.clone());
+        let fields = fields.unwrap_or_else(|| status::carried_over(&before, conditions));
         let Some(update) = status::update(&before, fields, conditions, stored.generation, now) else {
             return Ok(());
         };

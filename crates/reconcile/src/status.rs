@@ -84,6 +84,20 @@ pub(crate) fn update(
     Some(StatusUpdate { status, news })
 }
 
+/// The stored fields, for when the controller could not report. One that repeated `Ready`'s message
+/// still does, so that it cannot go on saying that all is well.
+pub(crate) fn carried_over(stored: &Value, conditions: &Conditions) -> Value {
+    let mut all = stored["conditions"].as_array().into_iter().flatten();
+    let said = all.find(|condition| condition["type"] == "Ready").map(|ready| &ready["message"]);
+    let mut fields = stored.clone();
+    for field in fields.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if Some(&*field) == said {
+            *field = conditions.verdict().message().into();
+        }
+    }
+    fields
+}
+
 pub(crate) fn event(
     controller: &str,
     kind: &Kind,

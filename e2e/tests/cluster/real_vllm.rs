@@ -1,18 +1,17 @@
 //! Real vLLM on the CPU, started by the command that the controller wrote.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use slipway_e2e::http::Endpoint;
-use slipway_e2e::install::{self, Vllm};
-use slipway_e2e::process::{Process, Scratch};
+use slipway_e2e::install::Vllm;
 use slipway_e2e::real_model::{self, MODEL_NAME};
-use slipway_e2e::{Controller, Lab, Options, unused_address, wait_for, wait_up_to, workspace};
+use slipway_e2e::{Controller, Lab, Options, wait_for, wait_up_to, workspace};
 
+use crate::alerts::Prometheus;
 use crate::disruption::stream_through;
 use crate::tenant::*;
 
@@ -139,40 +138,14 @@ fn fit_agrees(tenant: &Tenant) {
 }
 
 fn prometheus_evaluates_our_queries(tenant: &Tenant, engine: &Endpoint) {
-    let (scratch, address) = (Scratch::new().unwrap(), unused_address().unwrap());
     let rules = tenant.get("prometheusrules", NAME)["spec"].take();
-    scratch.write("rules.yaml", rules.to_string()).unwrap();
-    // The labels that the Prometheus Operator gives a ServiceMonitor's targets.
-    let target = json!({ "targets": [engine.address], "labels": { "namespace": tenant.namespace, "service": NAME, "pod": "p" } });
-    let config = json!({
-        "global": { "scrape_interval": "2s", "evaluation_interval": "1s" },
-        "rule_files": ["rules.yaml"],
-        "scrape_configs": [{ "job_name": NAME, "static_configs": [target] }],
-    });
-    scratch.write("prometheus.yml", config.to_string()).unwrap();
-    let mut command = Command::new(install::PROMETHEUS.program("prometheus").unwrap());
-    let _process = Process::start(
-        command.current_dir(scratch.path()).arg(format!("--web.listen-address={address}")),
-        &scratch.path().join("log"),
-    )
-    .unwrap();
-    let api = |path: String| {
-        anyhow::Ok(serde_json::from_str::<Value>(&Endpoint::from(address).get(&path)?)?["data"].take())
-    };
-    let has_series = |query: &str| {
-        let escaped: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        wait_for(query, || {
-            api(format!("/api/v1/query?query={escaped}"))?["result"][0]
-                .is_object()
-                .then_some(())
-                .context("no series")
-        })
-        .unwrap();
-    };
+    let prometheus = Prometheus::start(tenant, &rules, &[("p", engine.address, "/metrics".into())]);
+    let has_series =
+        |query: &str| drop(wait_for(query, || prometheus.query(query)?.pop().context("no series")).unwrap());
 
     has_series("vllm_queue");
     let evaluated = wait_for("every rule", || {
-        let all: Vec<Value> = api("/api/v1/rules".into())?["groups"]
+        let all: Vec<Value> = prometheus.get("rules")?["groups"]
             .as_array()
             .unwrap()
             .iter()

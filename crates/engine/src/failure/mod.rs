@@ -112,3 +112,6 @@ fn number_after(text: &str, marker: &str) -> Option<u64> {
         rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(|c| *c != ',').collect();
     digits.parse().ok()
 }
+
+#[cfg(test)]
+mod tests;

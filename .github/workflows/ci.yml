@@ -1,0 +1,22 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/slipway
+          key: lab-${{ hashFiles('e2e/pins/**', 'e2e/src/install/**') }}
+      - run: rustup toolchain install
+      - run: bash .ci/run

@@ -1,0 +1,177 @@
+use serde_json::{Value, json};
+
+use super::{deployment, reference_service, service};
+
+fn pod(spec: Value) -> Value {
+    deployment(spec)["spec"]["template"]["spec"].take()
+}
+
+fn engine(spec: Value) -> Value {
+    pod(spec)["containers"][0].take()
+}
+
+fn line(spec: Value) -> String {
+    engine(spec)["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|word| word.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    list.as_array().unwrap().iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
+}
+
+#[test]
+fn the_reference_service_gives_these_children() {
+    let children = crate::render(&reference_service()).unwrap();
+    insta::assert_snapshot!(serde_saphyr::to_string_multiple(&children).unwrap());
+}
+
+#[test]
+fn s09_a_model_gets_half_an_hour_to_load_and_the_rollout_longer() {
+    let deployment = deployment(json!({}));
+    let probe = &deployment["spec"]["template"]["spec"]["containers"][0]["startupProbe"];
+    let allowance = probe["periodSeconds"].as_i64().unwrap() * probe["failureThreshold"].as_i64().unwrap();
+    assert!(allowance >= 1800 && probe["initialDelaySeconds"].is_null());
+    assert!(deployment["spec"]["progressDeadlineSeconds"].as_i64() > Some(allowance));
+    let patient = self::deployment(json!({ "startupProbe": { "failureThreshold": i32::MAX } }));
+    assert_eq!(patient["spec"]["progressDeadlineSeconds"], i32::MAX - 1);
+}
+
+#[test]
+fn a_probe_block_is_the_earlier_operators_probe_or_none_or_adjusts_ours() {
+    let numbers = |probe: &Value| {
+        json!(
+            ["initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold"]
+                .map(|name| &probe[name])
+        )
+    };
+    let enabled = engine(
+        json!({ "startupProbe": { "enabled": true }, "livenessProbe": { "enabled": true, "periodSeconds": 7 }, "readinessProbe": { "enabled": false } }),
+    );
+    assert_eq!(
+        [numbers(&enabled["startupProbe"]), numbers(&enabled["livenessProbe"])],
+        [json!([30, 10, 5, 60]), json!([30, 7, 5, 3])]
+    );
+    assert!(enabled["readinessProbe"].is_null());
+    assert_eq!(
+        numbers(&engine(json!({ "startupProbe": { "failureThreshold": 2000 } }))["startupProbe"]),
+        json!([null, 2, 5, 2000])
+    );
+    assert_eq!(
+        engine(json!({ "startupProbe": { "enabled": false } }))["livenessProbe"]["initialDelaySeconds"],
+        1800
+    );
+}
+
+#[test]
+fn s11_any_user_id_has_a_name_and_writable_folders() {
+    let pod = pod(json!({}));
+    let container = &pod["containers"][0];
+    assert!(named(&container["env"], "USER")["value"].is_string() && !pod.to_string().contains("runAs"));
+    for (variable, volume) in [("HOME", "home"), ("HF_HOME", "cache"), ("VLLM_CACHE_ROOT", "cache")] {
+        let folder = named(&container["volumeMounts"], volume)["mountPath"].as_str().unwrap();
+        assert!(named(&container["env"], variable)["value"].as_str().unwrap().starts_with(folder));
+        assert_eq!(named(&pod["volumes"], volume)["emptyDir"], json!({}));
+    }
+}
+
+#[test]
+fn s12_s13_whole_gpus_set_the_tensor_parallel_size_once() {
+    let four =
+        |flags: Value| json!({ "resources": { "requests": { "nvidia.com/gpu": 4 } }, "extraArgs": flags });
+    for (flags, size) in
+        [(json!([]), "4"), (json!(["--data-parallel-size", "4"]), "1"), (json!(["-pp", "2"]), "2")]
+    {
+        assert_eq!(
+            line(four(flags))
+                .split("--tensor-parallel-size ")
+                .skip(1)
+                .map(|rest| &rest[..1])
+                .collect::<Vec<_>>(),
+            [size]
+        );
+    }
+    assert!(!line(four(json!(["-tp", "2"]))).contains("tensor-parallel"));
+    assert!(
+        !line(json!({ "resources": { "limits": { "volcano.sh/vgpu-number": 2 } } }))
+            .contains("tensor-parallel")
+    );
+    let pod = pod(four(json!([])));
+    assert_eq!(named(&pod["volumes"], "shm")["emptyDir"]["medium"], "Memory");
+    assert_eq!(
+        [&pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"], &pod["tolerations"][0]["key"]],
+        ["4", "nvidia.com/gpu"]
+    );
+}
+
+#[test]
+fn s14_an_ipv6_host_replaces_ours_and_keeps_the_rest() {
+    let line = line(json!({ "extraArgs": ["--host", "::"] }));
+    assert!(line.ends_with("--max-num-seqs 8 --host ::") && !line.contains("0.0.0.0"), "{line}");
+}
+
+#[test]
+fn s15_an_object_stores_url_is_passed_on_and_needs_no_volume() {
+    for url in ["s3://models/llama-3-8b/", "gs://models/m", "az://models/m"] {
+        let spec = json!({ "modelPath": url, "extraArgs": ["--load-format", "runai_streamer"] });
+        assert!(line(spec.clone()).starts_with(&format!("{url} ")));
+        assert!(named(&pod(spec)["volumes"], "model-storage").is_null());
+    }
+}
+
+#[test]
+fn our_defaults_give_way_to_the_engines_and_to_a_config_file() {
+    let start = "org/model --served-model-name chat --host 0.0.0.0 --port 8000";
+    assert_eq!(
+        line(json!({ "engineArgs": { "useEngineDefaults": true, "maxNumSeqs": 64 } })),
+        format!("{start} --dtype auto --max-num-seqs 64")
+    );
+    let with_file = json!({ "extraArgs": ["--config", "/c.yaml"], "engineArgs": { "dtype": "auto" }, "resources": { "limits": { "nvidia.com/gpu": 2 } } });
+    assert_eq!(line(with_file), format!("{start} --config /c.yaml"));
+}
+
+#[test]
+fn a_pod_template_adjusts_replaces_removes_and_adds() {
+    let template = deployment(json!({ "podTemplate": {
+        "metadata": { "labels": { "app.kubernetes.io/instance": "stolen", "mine": "x" } },
+        "spec": {
+            "volumes": [{ "name": "cache", "hostPath": { "path": "/c" } }, { "name": "shm", "emptyDir": { "sizeLimit": "2Gi" } }],
+            "containers": [
+                { "name": "vllm", "lifecycle": null, "securityContext": { "privileged": true }, "livenessProbe": { "tcpSocket": { "port": 1 } },
+                  "env": [{ "name": "USER", "$patch": "delete" }, { "name": "SLIPWAY_POD_IP", "value": "x" }] },
+                { "name": "sidecar", "image": "s" },
+            ],
+        },
+    } }))["spec"]["template"]
+        .take();
+    let (labels, pod) = (&template["metadata"]["labels"], &template["spec"]);
+    let engine = &pod["containers"][0];
+    assert_eq!(
+        [&labels["app.kubernetes.io/instance"], &labels["mine"], &pod["containers"][1]["name"]],
+        ["model", "x", "sidecar"]
+    );
+    assert_eq!(*named(&pod["volumes"], "cache"), json!({ "name": "cache", "hostPath": { "path": "/c" } }));
+    assert_eq!(named(&pod["volumes"], "shm")["emptyDir"], json!({ "medium": "Memory", "sizeLimit": "2Gi" }));
+    assert_eq!(
+        [&engine["lifecycle"], &engine["livenessProbe"]["httpGet"], named(&engine["env"], "USER")],
+        [&Value::Null; 3]
+    );
+    assert_eq!(*named(&engine["env"], "SLIPWAY_POD_IP"), json!({ "name": "SLIPWAY_POD_IP", "value": "x" }));
+    assert_eq!(engine["securityContext"], json!({ "privileged": true }));
+}
+
+#[test]
+fn an_absurd_quantity_is_stopped_wherever_it_hides() {
+    let huge = "1e999999999";
+    for spec in [
+        json!({ "podTemplate": { "spec": { "volumes": [{ "name": "v", "emptyDir": { "sizeLimit": huge } }] } } }),
+        json!({ "env": [{ "name": "A", "valueFrom": { "resourceFieldRef": { "resource": "limits.cpu", "divisor": huge } } }] }),
+        json!({ "autoScaling": { "customMetrics": [{ "name": "m", "query": "q", "targetValue": huge }] } }),
+    ] {
+        assert_eq!(crate::render(&service(spec)).unwrap_err().reason(), "InvalidQuantity");
+    }
+}
