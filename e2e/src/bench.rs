@@ -81,6 +81,8 @@ fn with_controller(binary: PathBuf, count: usize) -> Result<(Vec<(&'static str, 
     eprintln!("Editing, resting and restarting");
     let edits =
         (0..EDITS).map(|edit| timed_edit(&lab, edit % count, 2 + edit, || Ok(()))).collect::<Result<_>>()?;
+    // A second replica brings a disruption budget, which must not be counted against the first restart.
+    timed_edit(&lab, count - 1, 99, || Ok(()))?;
     controller.wait_until_idle()?;
     let before_rest = controller.metric("slipway_api_writes_total")?;
     std::thread::sleep(REST);
@@ -208,6 +210,8 @@ fn timed_edit(
             .watch(&this_one, &deployments.get(&name).await?.resource_version().unwrap_or_default())
             .await
     })?;
+    // The watch has taken our connection, and a handshake is no part of what is measured.
+    lab.get("/version")?;
     let started = Instant::now();
     lab.request(
         Method::PATCH,

@@ -16,6 +16,7 @@ pub mod network;
 pub mod node;
 pub mod process;
 pub mod real_model;
+pub mod real_node;
 pub mod tls;
 pub mod workspace;
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-const INSIDE: &str = "SLIPWAY_LAB_NETWORK";
+pub(crate) const INSIDE: &str = "SLIPWAY_LAB_NETWORK";
 
 /// Whether this process is in such a namespace, with 10.244.0.0/16 on its loopback.
 pub(crate) fn is_private() -> bool {
@@ -27,7 +27,7 @@ pub fn in_private_network(body: impl FnOnce()) -> Result<()> {
 }
 
 /// Appends the command line that runs only the calling test, and fails unless that passes.
-pub fn rerun_this_test(mut wrapper: Command) -> Result<()> {
+pub(crate) fn rerun_this_test(mut wrapper: Command) -> Result<()> {
     let test = std::thread::current().name().context("tests run on named threads")?.to_owned();
     let output = wrapper
         .arg(std::env::current_exe()?)

@@ -23,6 +23,9 @@ enum Task {
         /// Also run the slow tests.
         #[arg(long)]
         full: bool,
+        /// Run only the test on a real kubelet. It needs root; see docs/lab.md.
+        #[arg(long, conflicts_with = "full")]
+        real_node: bool,
     },
     /// Measure the controller against a real API server, beside a bare client.
     Bench(bench::Flags),
@@ -45,7 +48,8 @@ fn main() -> std::process::ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo { once } => demo::run(once),
-        Task::Test { full } => test::run(full),
+        Task::Test { real_node: true, .. } => test::on_a_real_node(),
+        Task::Test { full, .. } => test::run(full),
         Task::Bench(flags) => bench::run(&flags),
         Task::GenCrds(flags) => generate::crds()?.sync(flags.check),
         Task::GenManifests(flags) => generate::manifests()?.sync(flags.check),

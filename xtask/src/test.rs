@@ -42,6 +42,22 @@ pub(crate) fn run(full: bool) -> Result<()> {
     step("tests", &mut tests)
 }
 
+pub(crate) fn on_a_real_node() -> Result<()> {
+    install::all(&[vec![install::KUBERNETES], Vllm::packages()].concat())?;
+    let only_that = [
+        "test",
+        "--workspace",
+        "--locked",
+        "--test",
+        "cluster",
+        "--",
+        "--ignored",
+        "--nocapture",
+        "real_node::",
+    ];
+    step("the real node", cargo().env(slipway_e2e::real_node::OPT_IN, "1").args(only_that))
+}
+
 fn step(name: &str, command: &mut Command) -> Result<()> {
     eprintln!("==> {name}");
     let status = command.status().with_context(|| format!("cannot run {name}"))?;

@@ -141,8 +141,19 @@ pub fn allowance(probe: &Probe) -> i64 {
     i64::from(probe.initial_delay_seconds.unwrap_or(0)) + tries
 }
 
+/// For a container that the user has changed since it was made safe: withdraws defaults that no longer suit it.
+pub fn reconsider(container: &mut Container) {
+    allow_for_privilege(container);
+    let mounted = mounted_hub_cache(container);
+    let is_ours =
+        |variable: &&mut EnvVar| variable.name == "HF_HOME" && variable.value.as_deref() == Some(CACHE_PATH);
+    if let Some((variable, path)) = container.env.iter_mut().flatten().find(is_ours).zip(mounted) {
+        variable.value = Some(path);
+    }
+}
+
 /// The API server refuses a privileged container that forbids escalation, so our default gives way.
-pub fn allow_for_privilege(container: &mut Container) {
+fn allow_for_privilege(container: &mut Container) {
     let Some(security) = &mut container.security_context else { return };
     let mut added = security.capabilities.iter().flat_map(|capabilities| capabilities.add.iter().flatten());
     if security.privileged == Some(true) || added.any(|name| name.ends_with("SYS_ADMIN")) {

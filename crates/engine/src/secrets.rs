@@ -17,6 +17,9 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?i)\b((?:bearer|basic)\s+b?['\x22]?)[^\s'\x22]{6,}",
         r#"(?i)((?:api[-_ ]?key|token|secret|password|passwd|credential|authorization|access[-_]?key|signature)(?:[-_](?:id|key))?['"]?\s*[=:]\s*)(?:\[[^\]]*\]|b?'[^']*'|b?"[^"]*"|[^\s,;)}]+)"#,
         r"(?i)(--[a-z_-]*(?:key|token|secret|password)\s+)[^\s-]\S*",
+        // In prose, only a word that is long and has a digit is taken for the value.
+        r#"(?i)(\b(?:api[-_ ]?key|token|password|credentials?)\s+(?:\w+\s+){0,2}?['"(]?)(?:[\w+=.-]{7,}\d|[\w+=.-]{3,}\d[\w+=.-]{4}|[\w+=.-]{0,2}\d[\w+=.-]{7})[\w+=/-]*"#,
+        r"(^|[^\w:/.-])(?:[A-Za-z+]*\d){2}[A-Za-z0-9+]{20,}=*",
         r"()\b(?:hf_[A-Za-z0-9]{16,}|sk-[\w-]{8,}|gh[pousr]_\w{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]+)",
     ]
     .iter()
@@ -62,6 +65,8 @@ mod tests {
             "AWS_SECRET_ACCESS_KEY: hunter22",
             "vllm serve --api-key hunter22",
             "bad credentials hf_hunter22hunter22hunter22",
+            "AuthError: the API key provided 'x-hunter22-y' is wrong",
+            "rejected q9hunter22Zk3VbT0aLm8Yw1RcX5nPd",
             "the spec's own hunter22-literal",
         ] {
             let hidden = redact(text, &["hunter22-literal".to_owned()]);
@@ -75,6 +80,8 @@ mod tests {
             "maximum number of tokens: 4096",
             "couldn't find key token in Secret ai/hub",
             "see https://example.com/docs",
+            "token id 50256 is out of range in Qwen2ForSequenceClassification",
+            "cannot pull vllm@sha256:a1b2c3d4e5f6a1b2c3d4e5f6a1b2c3d4e5f6",
         ] {
             assert_eq!(redact(text, &[]), text);
         }

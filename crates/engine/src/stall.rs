@@ -15,8 +15,16 @@ use crate::metrics::Sample;
 pub struct Progress {
     /// The last sample that showed work being done, and when it was taken.
     moved: Option<(Sample, Instant)>,
-    /// Since when a test request has gone unanswered.
-    unanswered_since: Option<Instant>,
+    test: Test,
+}
+
+/// The test request of this silence.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Test {
+    #[default]
+    None,
+    Sent(Instant),
+    Refused,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +44,7 @@ impl Progress {
             .zip(sample)
             .filter(|((old, _), new)| old.tokens == new.tokens && old.cache_usage == new.cache_usage);
         let Some(((before, since), sample)) = still else {
-            *self = Self { moved: sample.map(|sample| (sample, now)), unanswered_since: None };
+            *self = Self { moved: sample.map(|sample| (sample, now)), test: Test::None };
             return Verdict::Alive;
         };
         let is_loaded = |sample: Sample| sample.running + sample.waiting > 0.0;
@@ -46,20 +54,24 @@ impl Progress {
             return Verdict::Alive;
         }
         let silence = now.duration_since(since);
-        let ignored = self.unanswered_since.is_some_and(|asked| now.duration_since(asked) >= limit / 2);
-        if ignored || (is_loaded(sample) && silence >= limit) {
+        let ignored = matches!(self.test, Test::Sent(at) if now.duration_since(at) >= limit / 2);
+        if ignored || (self.test == Test::Refused && is_loaded(sample) && silence >= limit) {
             Verdict::Stalled(sample)
-        } else if !is_loaded(sample) && silence >= limit / 2 && self.unanswered_since.is_none() {
-            self.unanswered_since = Some(now);
+        } else if self.test == Test::None && silence >= limit / 2 {
+            // Also under load: some versions leave the count above zero after a client has hung up.
+            self.test = Test::Sent(now);
             Verdict::Ask
         } else {
             Verdict::Alive
         }
     }
 
-    /// The test request ended in any way but silence. Even an error is no proof of a hang.
-    pub fn answered(&mut self) {
-        *self = Self::default();
+    /// The test request has ended. An error, as from a model that does not generate, proves nothing either way.
+    pub fn answered(&mut self, with_a_token: bool) {
+        match with_a_token {
+            true => *self = Self::default(),
+            false => self.test = Test::Refused,
+        }
     }
 }
 
@@ -105,6 +117,20 @@ mod tests {
     }
 
     #[test]
+    fn a_count_left_over_from_a_client_that_hung_up_is_put_to_the_test() {
+        let mut progress = Progress::default();
+        assert_eq!(watch(&mut progress, 5, |_| Some(loaded(7.0, 0.5)))[5], Verdict::Ask);
+        let later = |mut progress: Progress, with_a_token| {
+            progress.answered(with_a_token);
+            progress.observe(Some(loaded(7.0, 0.5)), Instant::now() + LIMIT, LIMIT)
+        };
+        assert_eq!(
+            [later(progress.clone(), true), later(progress, false)],
+            [Verdict::Alive, Verdict::Stalled(loaded(7.0, 0.5))]
+        );
+    }
+
+    #[test]
     fn a_busy_engine_a_long_prefill_and_an_unreadable_one_are_left_alone() {
         let samples: [fn(f64) -> Option<Sample>; 3] =
             [|n| Some(loaded(n, 0.5)), |n| Some(loaded(7.0, n / 100.0)), |_| None];
@@ -123,7 +149,7 @@ mod tests {
 
         let mut idle = Progress::default();
         assert_eq!(watch(&mut idle, 5, |_| Some(Sample::default()))[5], Verdict::Ask);
-        idle.answered();
+        idle.answered(true);
         assert_eq!(idle.observe(Some(Sample::default()), Instant::now() + LIMIT * 2, LIMIT), Verdict::Alive);
     }
 }

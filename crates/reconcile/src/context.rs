@@ -78,10 +78,38 @@ impl<K: Object> Reader<K> {
         context: &Context,
         labels: &str,
         fields: &str,
+        visit: impl FnMut(K) + Send,
+    ) -> Result<(), Error> {
+        self.each_in(
+            context,
+            Kind::of::<K>().namespaced.then(|| context.key.namespace()),
+            labels,
+            fields,
+            visit,
+        )
+        .await
+    }
+
+    /// The same, in every namespace. Take care that the status does not tell a tenant more than they may know.
+    pub async fn each_anywhere(
+        &self,
+        context: &Context,
+        labels: &str,
+        fields: &str,
+        visit: impl FnMut(K) + Send,
+    ) -> Result<(), Error> {
+        self.each_in(context, None, labels, fields, visit).await
+    }
+
+    async fn each_in(
+        &self,
+        context: &Context,
+        namespace: Option<&str>,
+        labels: &str,
+        fields: &str,
         mut visit: impl FnMut(K) + Send,
     ) -> Result<(), Error> {
-        let kind = Kind::of::<K>();
-        let api = kind.api(&context.server.client, kind.namespaced.then(|| context.key.namespace()));
+        let api = Kind::of::<K>().api(&context.server.client, namespace);
         let mut selection = ListParams::default().labels(labels).fields(fields).limit(PAGE_SIZE);
         loop {
             let page = in_time(api.list(&selection)).await?;

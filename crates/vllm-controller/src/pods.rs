@@ -9,7 +9,7 @@ use slipway_engine::failure::{
 };
 use slipway_reconcile::Reference;
 
-use crate::gather::{ReplicaSetView, Seen};
+use crate::gather::{GaveWay, ReplicaSetView, Seen};
 
 pub(crate) struct Pods<'a> {
     seen: &'a Seen,
@@ -53,6 +53,31 @@ impl<'a> Pods<'a> {
         self.all().any(|pod| pod.terminating && pod.node.is_some())
     }
 
+    /// An old pod is leaving, or is about to be told to.
+    pub(crate) fn is_making_room(&self) -> bool {
+        let gave_way = self.seen.deployment.as_ref().and_then(|deployment| deployment.gave_way);
+        let is_about_to = |way: GaveWay| {
+            way.stops_one && self.serving() > way.keep_serving && self.old.iter().any(|pod| pod.is_active())
+        };
+        self.any_terminating() || gave_way.is_some_and(is_about_to)
+    }
+
+    /// A start beside a pod that was still unloading its weights proves nothing.
+    pub(crate) fn failed_with_room(&self, pod: &PodFacts) -> bool {
+        let crowded_until = self.seen.evidence.crowded_until.map(Timestamp::as_second);
+        !self.is_making_room()
+            && pod.last_exit.as_ref().is_some_and(|exit| Some(exit.started.as_second()) > crowded_until)
+    }
+
+    /// Why the API server refuses the current pods. The Deployment repeats an old ReplicaSet's refusal too.
+    pub(crate) fn refusal(&self) -> Option<&'a str> {
+        let deployment = self.seen.deployment.as_deref()?;
+        match self.current_set {
+            Some(set) => set.replica_failure.as_deref(),
+            None => deployment.replica_failure.as_deref().filter(|_| !deployment.is_stale),
+        }
+    }
+
     pub(crate) fn set(&self, name: &str) -> Option<&'a ReplicaSetView> {
         self.seen.evidence.replica_sets.iter().find(|set| set.name == name)
     }
@@ -67,13 +92,7 @@ impl<'a> Pods<'a> {
         service: &VllmService,
         now: Timestamp,
     ) -> Option<(Failure, Option<&'a PodFacts>)> {
-        let deployment = self.seen.deployment.as_ref()?;
-        let is_about_this_template = !deployment.is_stale || self.current_set.is_some();
-        let refused = deployment
-            .replica_failure
-            .as_ref()
-            .filter(|_| is_about_this_template)
-            .map(|message| (failure::refused(message), None));
+        let refused = self.refusal().map(|message| (failure::refused(message), None));
         let of_pods =
             self.current.iter().filter_map(|pod| Some((self.failure_of(pod, service, now)?, Some(*pod))));
         let rank = |(failure, pod): &(Failure, Option<&PodFacts>)| {

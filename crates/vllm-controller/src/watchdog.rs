@@ -68,7 +68,7 @@ impl Stalls {
 #[derive(Default)]
 struct Watched {
     progress: Progress,
-    test_request: Option<JoinHandle<()>>,
+    test_request: Option<JoinHandle<bool>>,
 }
 
 impl Drop for Watched {
@@ -100,8 +100,8 @@ pub(crate) async fn run(pods: Related<PodFacts>, stalls: Stalls, limit_seconds: 
         let mut earlier = std::mem::take(&mut watched);
         while let Some((sample, service, pod, address)) = samples.next().await {
             let mut engine = earlier.remove(&pod.uid).unwrap_or_default();
-            if engine.test_request.take_if(|request| request.is_finished()).is_some() {
-                engine.progress.answered();
+            if let Some(request) = engine.test_request.take_if(|request| request.is_finished()) {
+                engine.progress.answered(request.await.unwrap_or(false));
             }
             match engine.progress.observe(sample, Instant::now(), limit) {
                 Verdict::Alive => {}
@@ -138,15 +138,18 @@ async fn scrape(http: &Http, address: SocketAddr) -> Option<Sample> {
     tokio::time::timeout(SCRAPE_TIMEOUT, fetch).await.ok()?
 }
 
-/// Asks for one token, and returns when the engine has reacted in any way.
-async fn ask(http: Http, address: SocketAddr) {
-    // We hold no API key, and the key does not guard the second path.
-    for path in ["/v1/completions", "/invocations"] {
+/// Asks for one token. Returns when the engine has reacted in any way, and says if it made one.
+async fn ask(http: Http, address: SocketAddr) -> bool {
+    let status = async |path: &str| {
         let request =
             Request::post(format!("http://{address}{path}")).header(header::CONTENT_TYPE, "application/json");
-        let Ok(request) = request.body(Full::from(r#"{"prompt":"Hello","max_tokens":1}"#)) else { return };
-        if !http.request(request).await.is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED) {
-            return;
-        }
-    }
+        let request = request.body(Full::from(r#"{"prompt":"Hello","max_tokens":1}"#)).ok()?;
+        Some(http.request(request).await.ok()?.status())
+    };
+    let answer = match status("/v1/completions").await {
+        // We hold no API key, and the key does not guard this path.
+        Some(StatusCode::UNAUTHORIZED) => status("/invocations").await,
+        first => first,
+    };
+    answer == Some(StatusCode::OK)
 }

@@ -67,9 +67,10 @@ pub(super) async fn keep_lease(client: Client, node: String) {
     let leases = Api::<Lease>::namespaced(client, "kube-node-lease");
     loop {
         let spec = json!({ "holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": MicroTime(Timestamp::now()) });
-        let lease = json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec });
-        // A missed heartbeat is made up for by the next.
-        _ = leases.patch(&node, &PatchParams::apply("kubelet"), &Patch::Apply(lease)).await;
+        let lease = json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": { "name": node }, "spec": spec });
+        if let Err(error) = leases.patch(&node, &PatchParams::apply("kubelet"), &Patch::Apply(lease)).await {
+            eprintln!("the simulated node {node} missed a heartbeat: {error}");
+        }
         tokio::time::sleep(HEARTBEAT).await;
     }
 }

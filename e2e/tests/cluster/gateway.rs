@@ -56,7 +56,12 @@ fn behind_traefik(body: impl FnOnce(&Arc<Lab>, Endpoint)) {
 }
 
 /// Makes the edit under streaming load, and gives how many streams finished and how the others failed.
-fn under_load(tenant: &Tenant, gateway: &Endpoint, request: &Value, edit: Value) -> (usize, Vec<String>) {
+pub(crate) fn under_load(
+    tenant: &Tenant,
+    gateway: &Endpoint,
+    request: &Value,
+    edit: Value,
+) -> (usize, Vec<String>) {
     let stop = AtomicBool::new(false);
     let client = |begun: std::sync::mpsc::Sender<()>| {
         let mut begun = Some(begun);

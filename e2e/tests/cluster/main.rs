@@ -15,6 +15,7 @@ mod gateway;
 mod lifecycle;
 mod optional_kinds;
 mod process;
+mod real_node;
 mod real_vllm;
 mod rollouts;
 mod routes;

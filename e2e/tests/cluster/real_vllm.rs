@@ -200,7 +200,7 @@ fn real_vllms_failures_get_their_reasons_from_its_first_exit() {
         spec[field] = value;
         tenant.declare(spec);
         let first_exit = wait_up_to(Duration::from_secs(600), "the engine to exit", || {
-            let state = tenant.pods().pop().context("no pod")?["status"]["containerStatuses"][0].take();
+            let state = tenant.pods().pop().context("no pod")?["status"]["containerStatuses"][0].clone();
             let finished = ["state", "lastState"]
                 .iter()
                 .find_map(|when| state[when]["terminated"]["finishedAt"].as_str().map(String::from));

@@ -62,6 +62,43 @@ fn several_replicas_on_full_nodes_are_replaced_one_at_a_time() {
 }
 
 #[test]
+fn a_rollout_completes_when_the_pod_grows_or_more_replicas_are_wanted_than_fit() {
+    let [grows, overfull] = [(); 2].map(|()| Tenant::in_the_shared_lab().with_node("2"));
+    grows.serve(json!({ "resources": gpus(1) }));
+    grows.edit(json!({ "resources": gpus(2) }));
+    overfull.declare(json!({ "resources": gpus(1), "replicas": 3 }));
+    overfull.until(SERVICES, NAME, |service| service["status"]["readyReplicas"] == 2);
+    overfull.edit(json!({ "image": "inert:2" }));
+
+    // The third replica never comes, and that must not leave a rollback armed.
+    overfull.until("deployments", NAME, |deployment| {
+        let status = &deployment["status"];
+        assert!(status["readyReplicas"].as_i64() >= Some(1), "{status}");
+        images(&overfull) == ["inert:2"; 3]
+            && status["readyReplicas"] == 2
+            && !deployment["metadata"]["annotations"].to_string().contains("/roll")
+    });
+    grows.expect("Serving");
+}
+
+#[test]
+fn the_edit_that_mends_a_refusal_is_not_taken_for_its_cause() {
+    let tenant = Tenant::new();
+    tenant.kubectl("create serviceaccount gone");
+    let pods = tenant.serve(json!({ "replicas": 2, "serviceAccountName": "gone" }));
+    tenant.delete("serviceaccounts", "gone");
+    slipway_e2e::wait_for("a refusal", || {
+        tenant.pod_names().iter().filter(|pod| **pod != pods[0]).for_each(|pod| tenant.delete("pods", pod));
+        (tenant.get("deployments", NAME).to_string().contains("ReplicaFailure"))
+            .then_some(())
+            .ok_or(anyhow::anyhow!("not yet"))
+    })
+    .unwrap();
+    tenant.edit(json!({ "serviceAccountName": null }));
+    tenant.expect("Serving");
+}
+
+#[test]
 fn a_broken_update_with_room_to_spare_never_touches_the_old_pod() {
     let tenant = Tenant::new();
     let old = tenant.serve(json!({ "image": "simulator" }));
@@ -92,19 +129,24 @@ fn the_old_pod_stays_when_its_going_would_not_help_or_is_not_wanted() {
         (json!({ "resources": gpus(2) }), None),
         (json!({ "nodeSelector": { "pool": "elsewhere" } }), None),
         (json!({ "image": "inert:2", "rollout": { "strategy": "Surge" } }), None),
+        (json!({ "image": "inert:2" }), Some("cordon")),
+        (json!({ "resources": gpus(2) }), Some("neighbour")),
         (json!({ "image": "inert:2" }), Some("TriggeredScaleUp")),
     ];
-    let started = cases.map(|(edit, event)| {
-        let tenant = Tenant::new();
+    let started = cases.map(|(edit, circumstance)| {
+        let tenant = Tenant::in_the_shared_lab().with_node(if circumstance == Some("neighbour") { "2" } else { "1" });
         let old = tenant.serve(json!({ "resources": gpus(1) }));
+        let node = text(&tenant.pods()[0]["spec"]["nodeName"]);
+        let neighbour = json!({ "nodeName": node, "containers": [{ "name": "a", "image": "inert", "resources": gpus(1) }] });
+        match circumstance {
+            Some("cordon") => drop(tenant.kubectl(&format!("cordon {node}"))),
+            Some("neighbour") => drop(Tenant::in_the_shared_lab().create("pods", json!({ "metadata": { "name": "a" }, "spec": neighbour }))),
+            _ => {}
+        }
         tenant.edit(edit);
-        event.inspect(|reason| {
-            tenant.pod_event(
-                &tenant.pod(|pod| pod["spec"]["nodeName"].is_null()),
-                reason,
-                "pod triggered scale-up",
-            )
-        });
+        if let Some(reason @ "TriggeredScaleUp") = circumstance {
+            tenant.pod_event(&tenant.pod(|pod| pod["spec"]["nodeName"].is_null()), reason, "pod triggered scale-up");
+        }
         (tenant, old)
     });
     for (tenant, old) in &started {
@@ -123,7 +165,7 @@ fn the_old_pod_stays_when_its_going_would_not_help_or_is_not_wanted() {
 fn replace_stops_the_old_pod_first_and_still_comes_back_from_a_typo() {
     let tenant = Tenant::new();
     let old = tenant.serve(json!({ "rollout": { "strategy": "Replace" } }));
-    tenant.edit(json!({ "image": "typo" }));
+    tenant.edit(json!({ "image": "not-pushed" }));
     tenant.until(SERVICES, NAME, |service| {
         service["status"]["phase"] == "Running" && text(&service["status"]["message"]).contains("rolled back")
     });
@@ -131,14 +173,10 @@ fn replace_stops_the_old_pod_first_and_still_comes_back_from_a_typo() {
     assert_ne!(tenant.pod_names(), old);
 
     // The fix's own advice, once the image has been pushed.
-    tenant.lab.add_image("typo-pushed", slipway_e2e::node::Image::Inert).unwrap();
-    let before =
-        tenant.get("deployments", NAME)["metadata"]["annotations"]["deployment.kubernetes.io/revision"]
-            .take();
+    tenant.lab.add_image("not-pushed", slipway_e2e::node::Image::Inert).unwrap();
     tenant.kubectl("annotate deployment/model slipway.aiinfra.example.com/rolled-back-");
-    tenant.until("deployments", NAME, |deployment| {
-        deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"] != before
-    });
+    tenant.expect("Serving");
+    assert_eq!(images(&tenant), ["not-pushed"]);
 }
 
 #[test]
@@ -153,6 +191,11 @@ fn s03_a_volume_that_the_old_pod_holds_is_released_or_named() {
         let old = tenant.serve(json!({ "cache": { "pvcName": "hub-cache" }, "replicas": replicas }));
         tenant.edit(json!({ "image": "silent:2" }));
         tenant.pod_event(&tenant.pod(is_new), "FailedAttachVolume", attach_error);
+        tenant.pod_event(
+            &tenant.pod(is_new),
+            "SuccessfulAttachVolume",
+            "Attach succeeded for volume \"another\"",
+        );
         (tenant, old)
     });
     assert_says(&pair.0.expect("VolumeMountFailed"), &["Multi-Attach", "ReadWriteOnce claim hub-cache"]);

@@ -70,7 +70,11 @@ pub(crate) struct Tenant {
 impl Tenant {
     /// In the shared lab, with a node that has one GPU.
     pub(crate) fn new() -> Self {
-        Self::within(&SHARED.0).with_node("1")
+        Self::in_the_shared_lab().with_node("1")
+    }
+
+    pub(crate) fn in_the_shared_lab() -> Self {
+        Self::within(&SHARED.0)
     }
 
     pub(crate) fn within(lab: &Arc<Lab>) -> Self {

@@ -52,7 +52,11 @@ pub(super) fn read(path: &Path) -> Result<(Value, Weights)> {
 }
 
 fn json(path: &Path) -> Result<Value> {
-    let parsed = read_text(path, MOST_JSON_BYTES).and_then(|text| Ok(serde_json::from_str(&text)?));
+    // Python writes these, though JSON has no such numbers.
+    let as_json = |text: String| {
+        ["-Infinity", "Infinity", "NaN"].iter().fold(text, |text, word| text.replace(word, "null"))
+    };
+    let parsed = read_text(path, MOST_JSON_BYTES).and_then(|text| Ok(serde_json::from_str(&as_json(text))?));
     parsed.with_context(|| format!("cannot read {}", path.display()))
 }
 

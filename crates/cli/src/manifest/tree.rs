@@ -37,6 +37,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, (u64, String)> {
         let is_limit = ["budget", "limit", "too large", "too complex"].iter().any(|word| cause.contains(word));
         let cause = match is_limit {
             true => format!("the file is past a limit: {DEEPEST} levels of nesting, {MOST_NODES} values with aliases expanded, or {MOST_DOCUMENTS} documents"),
+            false if text.contains('\u{a0}') => {
+                format!("this is not valid YAML or JSON: {cause}. The file has no-break spaces, as text copied from a web page often does")
+            }
             false => format!("this is not valid YAML or JSON: {cause}"),
         };
         (error.location().map_or(1, |location| location.line()), cause)

@@ -13,6 +13,8 @@ pub struct PodFacts {
     /// When it was created or, if later, last stopped being ready.
     pub unready_since: Timestamp,
     pub terminating: bool,
+    /// When its grace period ends.
+    pub gone_by: Option<Timestamp>,
     pub node: Option<String>,
     /// Its own address and HTTP port. A pod on the host's network has none of its own.
     pub address: Option<std::net::SocketAddr>,
@@ -142,6 +144,7 @@ impl PodFacts {
                 .and_then(|ready| ready.last_transition_time.as_ref())
                 .map_or(created, |time| time.0),
             terminating: pod.metadata.deletion_timestamp.is_some(),
+            gone_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             address: ip
                 .zip(port.and_then(|port| u16::try_from(port.container_port).ok()))
                 .map(|(ip, port)| std::net::SocketAddr::new(ip, port)),
@@ -153,6 +156,11 @@ impl PodFacts {
 
     pub fn is_serving(&self) -> bool {
         self.stage == Stage::Ready && !self.terminating
+    }
+
+    /// A pod on a node that has died stays `Terminating` for ever, and is making room for nothing.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        self.gone_by.is_some_and(|deadline| now.duration_since(deadline).as_secs() > 60)
     }
 
     /// Whether it counts as a replica.

@@ -49,6 +49,8 @@ impl ErrorLog {
             if text.contains("Application startup complete") {
                 this = Self { lines: Vec::new(), had_started: true };
             }
+            // Probes and traffic soon push that line out of the part of the log that is read.
+            this.had_started |= text.contains("HTTP/1.1\" 200") || text.contains("Avg generation throughput");
             let is_chatter =
                 prefix.get(1).is_some_and(|level| matches!(level.as_str(), "DEBUG" | "INFO" | "WARNING"));
             let is_source = text.starts_with("    ") && !text.trim_start().starts_with("Value error,");

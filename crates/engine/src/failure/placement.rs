@@ -115,7 +115,10 @@ pub fn quota_shortfalls(message: &str) -> Vec<QuotaShortfall<'_>> {
 }
 
 fn unschedulable(pod: &str, message: &str, offered: Option<&BTreeSet<String>>) -> Failure {
-    let message = message.split(" preemption: ").next().unwrap_or_default();
+    // The rest is about preemption, and changes from try to try.
+    let message = [" preemption: ", " no new claims"]
+        .iter()
+        .fold(message, |text, rest| text.split(rest).next().unwrap_or(text));
     let short = short_resources(message);
     let absent = offered.and_then(|offered| short.iter().find(|name| !offered.contains(**name)));
     let fix = if let Some(name) = absent {
@@ -155,7 +158,11 @@ fn mount_failure(pod: &str, around: Surroundings<'_>) -> Option<Failure> {
             .max_by_key(|event| event.last_seen)
     };
     // Attaching comes first, and a mount that waits for it only says that it timed out.
-    let attach = last(&["FailedAttachVolume"]).filter(|_| last(&["SuccessfulAttachVolume"]).is_none());
+    let is_mended = |failed: &PodEvent| {
+        let mut attached = around.events.iter().filter(|event| event.reason == "SuccessfulAttachVolume");
+        attached.any(|success| success.message.split('"').nth(1) == failed.message.split('"').nth(1))
+    };
+    let attach = around.events.iter().find(|event| event.reason == "FailedAttachVolume" && !is_mended(event));
     let event = attach.or(last(&["FailedMount"]))?;
     // Images are pulled only once every volume is mounted.
     if last(&["Pulling", "Pulled"]).is_some_and(|pull| pull.last_seen >= event.last_seen) {

@@ -113,9 +113,15 @@ impl<'a> Config<'a> {
 
     /// The first of these names that holds a sensible number.
     pub(super) fn get(self, names: &[&str]) -> Option<u64> {
-        names
+        // A setting that was passed over for its spelling would silently get a default.
+        let numbers = names
             .iter()
-            .find_map(|name| self.0[name].as_u64().filter(|number| (1..=LARGEST_SETTING).contains(number)))
+            .map(|name| &self.0[name])
+            .filter_map(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()));
+        numbers
+            .filter(|number| number.fract() == 0.0)
+            .map(|number| number as u64)
+            .find(|number| (1..=LARGEST_SETTING).contains(number))
     }
 
     pub(super) fn need(self, names: &[&'static str]) -> Result<u64, Unknown> {

@@ -10,6 +10,7 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::ResourceExt;
 use kube::api::LogParams;
+use slipway_engine::accelerators;
 use slipway_engine::failure::{ErrorLog, Exit, PodEvent, PodFacts, Stage};
 use slipway_reconcile::{Context, Error, Reader, Setup};
 use tokio::sync::Mutex;
@@ -70,6 +71,7 @@ pub(super) struct Readers {
     replica_sets: Reader<ReplicaSet>,
     events: Reader<Event>,
     logs: Reader<Pod>,
+    pods: Reader<Pod>,
     nodes: Reader<Node>,
     census: Mutex<Option<Census>>,
 }
@@ -80,24 +82,23 @@ impl Readers {
             replica_sets: setup.reads(),
             events: setup.reads(),
             logs: setup.reads_logs(),
+            pods: setup.reads(),
             nodes: setup.reads(),
             census: Mutex::default(),
         }
     }
 
-    pub(super) async fn investigate(&self, seen: &mut Seen, context: &Context) {
+    pub(super) async fn investigate(&self, seen: &mut Seen, context: &Context, now: Timestamp) {
         let Some(deployment) = seen.deployment.clone() else { return };
         if seen.pods.is_empty() && deployment.fallback.is_none() {
             return;
         }
-        let now = Timestamp::now();
         if may_be_rolling(&deployment, &seen.pods) {
             seen.evidence.replica_sets = known(self.replica_sets(context).await).unwrap_or_default();
         }
         let pods = Pods::of(seen);
         let earlier = context.recall::<History>();
-        let crowded =
-            pods.any_terminating() || (deployment.gave_way.is_some() && pods.serving() >= deployment.desired);
+        let crowded = pods.is_making_room();
         let was_crowded =
             earlier.as_ref().map_or(deployment.gave_way.is_some(), |history| history.was_crowded);
         let crowded_until = if crowded || was_crowded {
@@ -124,7 +125,7 @@ impl Readers {
                         continue;
                     }
                     if old_nodes.is_empty() {
-                        old_nodes = self.nodes_of(context, &pods.old).await;
+                        old_nodes = self.nodes_of(context, &pods).await;
                     }
                     self.of_wait(context, pod).await
                 }
@@ -190,14 +191,45 @@ impl Readers {
         }
     }
 
-    async fn nodes_of(&self, context: &Context, pods: &[&PodFacts]) -> Vec<NodeView> {
-        let names: BTreeSet<_> =
-            pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| pod.node.as_ref()).collect();
+    async fn nodes_of(&self, context: &Context, pods: &Pods<'_>) -> Vec<NodeView> {
+        let old = || pods.old.iter().filter(|pod| pod.is_active());
+        let resources = |set: Option<&ReplicaSetView>| {
+            Some(
+                set?.template
+                    .spec
+                    .as_ref()?
+                    .containers
+                    .iter()
+                    .map(|container| container.resources.clone())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        // Listing a node's pods is costly, and a pod that asks for the same fits where the old one was.
+        let asks_otherwise = old().any(|pod| resources(pods.set(&pod.owner)) != resources(pods.current_set));
+        let names: BTreeSet<_> = old().filter_map(|pod| pod.node.as_ref()).collect();
         let mut nodes = Vec::new();
         for name in names.into_iter().take(MOST_PODS) {
-            nodes.extend(known(self.nodes.get(context, name).await).flatten().map(NodeView::of));
+            let Some(node) = known(self.nodes.get(context, name).await).flatten() else { continue };
+            let taken = if asks_otherwise { known(self.taken_on(context, name).await) } else { None };
+            nodes.push(NodeView { taken, ..NodeView::of(node) });
         }
         nodes
+    }
+
+    async fn taken_on(&self, context: &Context, node: &str) -> Result<BTreeMap<String, u128>, Error> {
+        let mut taken = BTreeMap::new();
+        let count = |pod: Pod| {
+            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+            for (name, amount) in containers
+                .filter_map(|container| container.resources.as_ref())
+                .flat_map(accelerators::amounts)
+            {
+                *taken.entry(name.to_owned()).or_default() += amount;
+            }
+        };
+        let running_there = format!("spec.nodeName={node},status.phase!=Failed,status.phase!=Succeeded");
+        self.pods.each_anywhere(context, "", &running_there, count).await?;
+        Ok(taken)
     }
 
     /// One list of nodes a minute serves every service.

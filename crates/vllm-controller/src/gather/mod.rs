@@ -5,7 +5,8 @@ mod views;
 
 pub(crate) use evidence::Evidence;
 pub(crate) use views::{
-    AutoscalerView, Claim, ClaimPhase, DeploymentView, NodeView, ReplicaSetView, RolledBack, RouteView,
+    AutoscalerView, Claim, ClaimPhase, DeploymentView, GaveWay, NodeView, ReplicaSetView, RolledBack,
+    RouteView,
 };
 
 use std::sync::Arc;
@@ -112,6 +113,8 @@ impl Sources {
         pods.retain(|pod| {
             deployment.is_some() && pod.owner.rsplit_once('-').is_some_and(|(owner, _)| owner == key.name())
         });
+        let now = jiff::Timestamp::now();
+        pods.retain(|pod| !pod.is_overdue(now));
         let mut seen = Seen {
             settings: self.settings,
             kubernetes_minor: Some(context.kubernetes_minor().await?),
@@ -134,7 +137,7 @@ impl Sources {
             let namespace = gateway.namespace.as_deref().unwrap_or(key.namespace());
             seen.listeners = Some(self.gateways.get_in(context, namespace, &gateway.name).await?);
         }
-        self.readers.investigate(&mut seen, context).await;
+        self.readers.investigate(&mut seen, context, now).await;
         Ok(seen)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, PodTemplateSpec, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -31,8 +32,20 @@ pub(crate) struct DeploymentView {
     /// The template, until we have marked it as ours.
     pub earlier: Option<Box<EarlierPod>>,
     pub fallback: Option<String>,
-    pub gave_way: Option<u32>,
+    pub gave_way: Option<GaveWay>,
     pub rolled_back: Option<Box<RolledBack>>,
+}
+
+/// Stored in an annotation while a rollout may run with fewer replicas than are wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct GaveWay {
+    pub keep_serving: i32,
+    /// A pod that served is given up. Otherwise only replicas that were missing anyway are allowed for.
+    pub stops_one: bool,
+    pub since: Timestamp,
+    /// Counting up makes the ReplicaSet try again at once.
+    pub retries: i64,
 }
 
 /// Stored in an annotation, so that the cause outlives the pods that showed it.
@@ -70,18 +83,17 @@ impl DeploymentView {
             earlier: marks.is_unmarked().then(|| EarlierPod::of(&spec.template)).flatten().map(Box::new),
             marks,
             fallback: annotations.get(names::FALLBACK).cloned(),
-            gave_way: annotations.get(names::GAVE_WAY).and_then(|tries| tries.parse().ok()),
+            gave_way: annotations.get(names::GAVE_WAY).and_then(|json| serde_json::from_str(json).ok()),
             rolled_back: annotations.get(names::ROLLED_BACK).and_then(|json| serde_json::from_str(json).ok()),
         }
     }
 
     /// Every replica runs its present template, and no older pod is left.
     pub(crate) fn is_complete(&self) -> bool {
-        !self.is_stale && self.counts_are_complete()
-    }
-
-    pub(crate) fn counts_are_complete(&self) -> bool {
-        self.updated == self.desired && self.replicas == self.desired && self.available >= self.desired
+        !self.is_stale
+            && self.updated == self.desired
+            && self.replicas == self.desired
+            && self.available >= self.desired
     }
 }
 
@@ -91,13 +103,18 @@ pub(crate) struct ReplicaSetView {
     pub revision: u64,
     pub marks: TemplateMarks,
     pub template: PodTemplateSpec,
+    pub replica_failure: Option<String>,
 }
 
 impl ReplicaSetView {
     pub(crate) fn of(set: ReplicaSet) -> Self {
         let revision =
             set.annotations().get("deployment.kubernetes.io/revision").and_then(|number| number.parse().ok());
+        let mut conditions = set.status.iter().flat_map(|status| status.conditions.iter().flatten());
         Self {
+            replica_failure: conditions
+                .find(|it| it.type_ == "ReplicaFailure" && it.status == "True")
+                .and_then(|it| it.message.clone()),
             name: set.name_any(),
             revision: revision.unwrap_or(0),
             marks: TemplateMarks::of(set.annotations()),
@@ -111,12 +128,20 @@ pub(crate) struct NodeView {
     pub labels: BTreeMap<String, String>,
     /// In thousandths.
     pub allocatable: BTreeMap<String, u128>,
+    /// What its pods have taken of that, if it has been counted.
+    pub taken: Option<BTreeMap<String, u128>>,
+    pub is_cordoned: bool,
+    pub taints: Vec<Taint>,
 }
 
 impl NodeView {
     pub(crate) fn of(node: Node) -> Self {
         let allocatable = node.status.and_then(|status| status.allocatable);
+        let spec = node.spec.unwrap_or_default();
         Self {
+            taken: None,
+            is_cordoned: spec.unschedulable == Some(true),
+            taints: spec.taints.unwrap_or_default(),
             labels: node.metadata.labels.unwrap_or_default(),
             allocatable: accelerators::values(&allocatable)
                 .map(|(name, amount)| (name.to_owned(), amount))

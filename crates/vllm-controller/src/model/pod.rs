@@ -73,7 +73,10 @@ pub(super) fn template(
             format!("name it {} to change the engine, or give it an image", names::CONTAINER),
         ));
     }
-    pod.containers.iter_mut().for_each(safe::allow_for_privilege);
+    pod.containers.iter_mut().for_each(safe::reconsider);
+    // The server copies the name to this old field. Unless that is ours too, it brings back a name that the user has removed.
+    pod.service_account = pod.service_account_name.clone().or(pod.service_account.take());
+    pod.service_account_name = pod.service_account.clone();
     let deadline = engine.progress_deadline(pod);
     Ok((template, deadline))
 }

@@ -39,9 +39,11 @@ pub(super) fn deployment(
     }
 
     let stops_first = strategy == RolloutStrategy::Replace;
+    let wanted = seen.deployment.as_ref().map_or(0, |live| live.desired).min(model.replicas());
+    let unavailable = course.gave_way.map_or(stops_first.into(), |way| (wanted - way.keep_serving).max(1));
     let rolling_update = RollingUpdateDeployment {
         max_surge: Some(IntOrString::Int((!stops_first).into())),
-        max_unavailable: Some(IntOrString::Int((stops_first || course.gave_way.is_some()).into())),
+        max_unavailable: Some(IntOrString::Int(unavailable)),
     };
     let deployment = Deployment {
         metadata: ObjectMeta { annotations: Some(course.annotations()), ..model.metadata() },

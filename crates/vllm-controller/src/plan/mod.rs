@@ -68,11 +68,11 @@ fn next_look(seen: &Seen, pods: &Pods<'_>, now: Timestamp) -> Option<Duration> {
                 Duration::from_secs((SCHEDULER_PATIENCE_SECONDS - age).unsigned_abs()).min(LATER)
             }
             Stage::Creating if age < YOUNG_SECONDS => SOON,
-            Stage::Unschedulable { .. } if is_rolling && age < YOUNG_SECONDS => SOON,
+            Stage::Unschedulable { .. } | Stage::Blocked { .. } if is_rolling && age < YOUNG_SECONDS => SOON,
             _ => LATER,
         }
     });
-    let is_refused = is_rolling && deployment.gave_way.is_some() && deployment.replica_failure.is_some();
+    let is_refused = is_rolling && deployment.gave_way.is_some() && pods.refusal().is_some();
     waits
         .chain(is_refused.then_some(SOON))
         .chain((is_rolling && !deployment.is_complete()).then_some(LATER))

@@ -19,7 +19,7 @@ pub(crate) fn report(service: &VllmService, seen: &Seen, outcome: &Outcome) -> R
     let engine = workload::cause(service, seen, outcome.now());
     let parts = [
         ("StorageReady", parts::storage(service, seen)),
-        ("DeploymentReady", workload::deployment(seen)),
+        ("DeploymentReady", workload::deployment(service, seen)),
         ("RouteReady", parts::route(service, seen, outcome)),
         ("MonitoringReady", parts::monitoring(service, seen, outcome)),
     ];

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::VllmService;
 use slipway_engine::failure::{Failure, PodFacts, Reason};
+use slipway_engine::secrets::redact;
 use slipway_reconcile::{Problem, State};
 
 use crate::gather::{RolledBack, Seen};
@@ -11,7 +12,7 @@ use crate::model::known_secrets;
 use crate::names;
 use crate::pods::Pods;
 
-pub(super) fn deployment(seen: &Seen) -> State {
+pub(super) fn deployment(service: &VllmService, seen: &Seen) -> State {
     let Some(live) = &seen.deployment else {
         return State::Unknown("DeploymentNotObserved", "there is no Deployment".to_owned());
     };
@@ -22,14 +23,19 @@ pub(super) fn deployment(seen: &Seen) -> State {
             "Kubernetes has not yet acted on the Deployment's latest spec".to_owned(),
         )
     } else if let Some(message) = &live.replica_failure {
-        State::Working("DeploymentReplicaFailure", message.clone())
+        State::Working("DeploymentReplicaFailure", redact(message, &known_secrets(&service.spec)))
     } else if live.is_complete() {
         State::Fine("DeploymentAvailable", format!("{ready} of {desired} replicas are ready"))
     } else if let Some(message) = &live.deadline_exceeded {
         State::Working("ProgressDeadlineExceeded", message.clone())
+    } else if live.gave_way.is_some_and(|way| way.stops_one) {
+        State::Working(
+            "DeploymentProgressing",
+            format!("{ready} of {desired} replicas are ready, as an old pod has made room for a new one"),
+        )
     } else if live.updated < live.replicas {
         let counts =
-            format!("{} of {desired} replicas are updated, and {ready} pods serve meanwhile", live.updated);
+            format!("{} of {desired} replicas are updated, and {ready} serve meanwhile", live.updated);
         State::Working("DeploymentProgressing", counts)
     } else {
         State::Working(
@@ -70,14 +76,15 @@ pub(super) fn cause(service: &VllmService, seen: &Seen, now: Timestamp) -> Optio
     let may_be_our_own_pod =
         matches!(failure.reason, Reason::Unschedulable | Reason::PodsRefused | Reason::VolumeMountFailed)
             || failure.reason.is_about_gpu_memory();
-    let is_leaving = pods.any_terminating() || (live.gave_way.is_some() && pods.serving() >= live.desired);
-    let is_retrying =
-        failure.evidence.contains("exceeded quota") && live.gave_way.is_some() && live.fallback.is_some();
-    if is_retrying || (may_be_our_own_pod && is_leaving && !pods.old.is_empty()) {
-        return Some(State::Working(
-            "DeploymentProgressing",
-            "the new pod waits for an old one to finish its requests and make room".to_owned(),
-        ));
+    let is_retrying = failure.evidence.contains("exceeded quota")
+        && live.gave_way.is_some_and(|way| way.stops_one)
+        && live.fallback.is_some();
+    let met_an_old_pod = failure.reason.is_about_gpu_memory()
+        && live.fallback.is_some()
+        && pod.is_some_and(|pod| !pods.failed_with_room(pod));
+    let waits_for_room = may_be_our_own_pod && pods.is_making_room() && !pods.old.is_empty();
+    if (is_retrying || met_an_old_pod || waits_for_room) && live.deadline_exceeded.is_none() {
+        return None;
     }
     let problem = naming_the_holder(failure.clone(), pod, &pods).problem(&known_secrets(&service.spec));
     let is_final = failure.lasting || live.deadline_exceeded.is_some();

@@ -165,6 +165,15 @@ fn a_pod_template_adjusts_replaces_removes_and_adds() {
 }
 
 #[test]
+fn a_hub_cache_that_the_pod_template_mounts_is_found() {
+    let mount = json!({ "name": "hub", "mountPath": "/root/.cache/huggingface" });
+    let engine = engine(
+        json!({ "podTemplate": { "spec": { "containers": [{ "name": "vllm", "volumeMounts": [mount] }] } } }),
+    );
+    assert_eq!(named(&engine["env"], "HF_HOME")["value"], mount["mountPath"]);
+}
+
+#[test]
 fn an_absurd_quantity_is_stopped_wherever_it_hides() {
     let huge = "1e999999999";
     for spec in [

@@ -13,10 +13,10 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::json;
 use slipway_api::VllmService;
 use slipway_api::vllm_service::RolloutStrategy;
-use slipway_engine::failure::{Failure, PodFacts, Reason};
+use slipway_engine::failure::{Failure, PodFacts, Reason, Stage};
 use slipway_reconcile::Template;
 
-use crate::gather::{DeploymentView, RolledBack, Seen};
+use crate::gather::{DeploymentView, GaveWay, RolledBack, Seen};
 use crate::model::known_secrets;
 use crate::names;
 use crate::pods::Pods;
@@ -25,6 +25,8 @@ use crate::pods::Pods;
 const BLOCKED_SECONDS: i64 = 90;
 /// A volume takes minutes to leave one node and reach another.
 const REATTACH_SECONDS: i64 = 480;
+/// Time for the kubelet to try a pull twice more.
+const PULL_SECONDS: i64 = 30;
 const RETRY_SECONDS: i64 = 5;
 
 pub(super) struct Rollout<'a> {
@@ -43,8 +45,7 @@ pub(super) struct Course {
     pub template: Template,
     pub restored: Option<PodTemplateSpec>,
     pub fallback: Option<String>,
-    /// Set while one replica may be missing. Counting up makes the ReplicaSet try again at once.
-    pub gave_way: Option<u32>,
+    pub gave_way: Option<GaveWay>,
     pub rolled_back: Option<RolledBack>,
 }
 
@@ -52,7 +53,7 @@ impl Course {
     pub(super) fn annotations(&self) -> BTreeMap<String, String> {
         let all = [
             (names::FALLBACK, self.fallback.clone()),
-            (names::GAVE_WAY, self.gave_way.map(|tries| tries.to_string())),
+            (names::GAVE_WAY, self.gave_way.map(|way| json!(way).to_string())),
             (names::ROLLED_BACK, self.rolled_back.as_ref().map(|record| json!(record).to_string())),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
@@ -85,27 +86,31 @@ impl Rollout<'_> {
             course.fallback = newest_serving(self.pods.old.iter().copied());
         }
         let Some((failure, pod)) = self.pods.failure(self.service, self.now) else { return course };
+        let may_stop_one =
+            self.strategy != RolloutStrategy::Surge && course.gave_way.is_none_or(|way| !way.stops_one);
         match course.gave_way {
-            None if self.strategy == RolloutStrategy::Auto
-                && room::old_pod_is_in_the_way(self, &failure, pod) =>
-            {
-                course.gave_way = Some(0)
+            _ if may_stop_one && room::old_pod_is_in_the_way(self, &failure, pod) => {
+                course.gave_way = Some(self.give_way(true))
             }
-            Some(_) if self.has_failed(&failure, pod) => return self.roll_back(&failure, course),
+            Some(way) if self.has_failed(&failure, pod, way) => return self.roll_back(&failure, course),
             // A ReplicaSet that was refused waits ever longer, and does not notice the quota being freed.
-            Some(tries) if failure.reason == Reason::PodsRefused => {
+            Some(way) if failure.reason == Reason::PodsRefused => {
                 let due = self
                     .seconds_with_room(None)
                     .map_or(0, |seconds| 1 + seconds.min(BLOCKED_SECONDS) / RETRY_SECONDS);
-                course.gave_way = Some(tries.max(due as u32));
+                course.gave_way = Some(GaveWay { retries: way.retries.max(due), ..way });
             }
             _ => {}
         }
         course
     }
 
+    /// What is under way. Once the new template has served and no old pod is left, nothing is: a
+    /// replica that never finds a node must not keep a rollback armed.
     fn carried(&self) -> Course {
-        if self.live.is_complete() {
+        let is_over = !self.pods.old.iter().any(|pod| pod.is_active())
+            && self.pods.current.iter().any(|pod| pod.is_serving());
+        if is_over || self.live.is_complete() {
             return Course::default();
         }
         let gave_way = self.live.gave_way.filter(|_| self.strategy != RolloutStrategy::Surge);
@@ -113,60 +118,78 @@ impl Rollout<'_> {
     }
 
     fn begin(&self) -> Course {
-        let has_pods = self.pods.all().any(PodFacts::is_active);
-        // With a replica missing already, allowing for that costs nothing, and frees what a broken pod holds.
-        let wanted = self.live.desired.min(self.service.spec.replicas.unwrap_or(1));
-        let gives_way = match self.strategy {
-            RolloutStrategy::Auto => has_pods && self.pods.serving() < wanted,
-            RolloutStrategy::Replace => has_pods,
-            _ => false,
+        let (earlier, has_pods) = (self.carried(), self.pods.all().any(PodFacts::is_active));
+        let lacks_a_replica =
+            self.pods.serving() < self.live.desired.min(self.service.spec.replicas.unwrap_or(1));
+        let gave_way = match (self.strategy, earlier.gave_way) {
+            // The pod that was given up for the last edit has made room for this one.
+            (_, Some(way)) if lacks_a_replica && way.stops_one => {
+                Some(GaveWay { stops_one: true, ..self.give_way(false) })
+            }
+            (RolloutStrategy::Replace, _) if has_pods => Some(self.give_way(true)),
+            // Allowing for what is missing anyway costs nothing, and frees what a broken pod holds.
+            (RolloutStrategy::Auto, _) if has_pods && lacks_a_replica => Some(self.give_way(false)),
+            _ => None,
         };
         Course {
-            fallback: newest_serving(self.pods.all()).or(self.carried().fallback),
-            gave_way: gives_way.then_some(0),
+            fallback: newest_serving(self.pods.all()).or(earlier.fallback),
+            gave_way,
             ..Course::default()
         }
     }
 
+    fn give_way(&self, stops_one: bool) -> GaveWay {
+        GaveWay {
+            keep_serving: (self.pods.serving() - i32::from(stops_one)).max(0),
+            stops_one,
+            since: self.now,
+            retries: 0,
+        }
+    }
+
     /// Whether the new template has had its chance.
-    fn has_failed(&self, failure: &Failure, pod: Option<&PodFacts>) -> bool {
-        if self.pods.current.iter().any(|pod| pod.is_serving()) || self.pods.serving() >= self.live.desired {
+    fn has_failed(&self, failure: &Failure, pod: Option<&PodFacts>, way: GaveWay) -> bool {
+        if self.pods.current.iter().any(|pod| pod.is_serving()) || self.pods.serving() > way.keep_serving {
             return false;
         }
         let blocked_for = |seconds| self.seconds_with_room(pod).is_some_and(|waited| waited >= seconds);
         match failure.reason {
             Reason::Unschedulable => {
-                blocked_for(BLOCKED_SECONDS) && !pod.is_some_and(|pod| room::node_is_coming(self, pod))
+                blocked_for(BLOCKED_SECONDS)
+                    && pod.is_some_and(|pod| {
+                        !room::node_is_coming(self, pod) && !room::another_is_loading(self, Some(pod))
+                    })
             }
             Reason::PodsRefused if failure.evidence.contains("exceeded quota") => {
-                blocked_for(BLOCKED_SECONDS)
+                blocked_for(BLOCKED_SECONDS) && !self.pods.current.iter().any(|pod| pod.is_active())
             }
-            Reason::VolumeMountFailed => blocked_for(if failure.evidence.contains("Attach") {
-                REATTACH_SECONDS
-            } else {
-                BLOCKED_SECONDS
-            }),
-            reason if reason.is_about_gpu_memory() => pod.is_some_and(|pod| self.failed_with_room(pod)),
+            Reason::VolumeMountFailed if failure.evidence.contains("Attach") => blocked_for(REATTACH_SECONDS),
+            Reason::VolumeMountFailed => blocked_for(BLOCKED_SECONDS),
+            Reason::ImagePullFailed => blocked_for(PULL_SECONDS),
+            reason if reason.is_about_gpu_memory() => pod.is_some_and(|pod| self.pods.failed_with_room(pod)),
+            // Evicted pods linger, also from an earlier try of the same template.
+            Reason::Evicted => self
+                .pods
+                .current
+                .iter()
+                .any(|pod| matches!(pod.stage, Stage::Ended { .. }) && pod.created > way.since),
             Reason::EngineCrashed => {
                 failure.lasting
                     || pod.and_then(|pod| pod.last_exit.as_ref()).is_some_and(|exit| exit.count >= 2)
             }
-            _ => failure.lasting || failure.reason == Reason::Evicted,
+            _ => failure.lasting,
         }
     }
 
     /// For how long the pod has had what the old one gave up. `None` while an old one is still leaving.
     fn seconds_with_room(&self, pod: Option<&PodFacts>) -> Option<i64> {
-        let since = self.seen.evidence.crowded_until.max(pod.map(|pod| pod.created))?;
-        let is_gone = !self.pods.any_terminating() && self.pods.serving() < self.live.desired;
-        is_gone.then(|| self.now.duration_since(since).as_secs().max(0))
-    }
-
-    /// A start beside a pod that was still unloading its weights proves nothing.
-    fn failed_with_room(&self, pod: &PodFacts) -> bool {
-        let crowded_until = self.seen.evidence.crowded_until.map(Timestamp::as_second);
-        !self.pods.any_terminating()
-            && pod.last_exit.as_ref().is_some_and(|exit| Some(exit.started.as_second()) > crowded_until)
+        let since = self
+            .seen
+            .evidence
+            .crowded_until
+            .max(pod.map(|pod| pod.created))
+            .max(Some(self.live.gave_way?.since))?;
+        (!self.pods.is_making_room()).then(|| self.now.duration_since(since).as_secs().max(0))
     }
 
     fn roll_back(&self, failure: &Failure, course: Course) -> Course {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec, ResourceRequirements, Taint};
 use slipway_engine::accelerators;
 use slipway_engine::failure::{Failure, PodFacts, Reason, Stage, quota_shortfalls, short_resources};
 
@@ -30,12 +30,13 @@ pub(super) fn old_pod_is_in_the_way(
         .zip(pods.current_set.and_then(|set| spec_of(&set.name)));
     // What a terminating pod holds is about to be free anyway.
     let Some((old_spec, new_spec)) = specs.filter(|_| !pods.any_terminating()) else { return false };
-    if !old.iter().any(|pod| pod.is_serving()) {
-        return true;
+    // Once a new pod serves, the Deployment stops an old one by itself.
+    if another_is_loading(rollout, new_pod) {
+        return false;
     }
     match (failure.reason, new_pod) {
         (Reason::PodsRefused, _) => {
-            let shortfalls = quota_shortfalls(rollout.live.replica_failure.as_deref().unwrap_or_default());
+            let shortfalls = quota_shortfalls(pods.refusal().unwrap_or_default());
             !shortfalls.is_empty()
                 && shortfalls.iter().all(|short| counted_in_quota(old_spec, short.resource) >= short.missing)
         }
@@ -43,9 +44,10 @@ pub(super) fn old_pod_is_in_the_way(
             let holds_it = short_resources(message)
                 .iter()
                 .any(|name| *name == "pods" || total(old_spec, accelerators::amounts, name) > 0)
-                || HELD_BY_PODS.iter().any(|sign| message.contains(sign));
+                || HELD_BY_PODS.iter().any(|sign| message.contains(sign))
+                || wants_the_same_devices(old_spec, new_spec);
             holds_it
-                && rollout.seen.evidence.old_nodes.iter().any(|node| could_host(node, new_spec))
+                && rollout.seen.evidence.old_nodes.iter().any(|node| could_host(node, old_spec, new_spec))
                 && pod.age_seconds(rollout.now) >= AUTOSCALER_SECONDS
                 && !node_is_coming(rollout, pod)
         }
@@ -57,7 +59,7 @@ pub(super) fn old_pod_is_in_the_way(
         }
         // Only this sign says that something else is on the card; out of memory may be the model alone.
         (Reason::GPUMemoryInUse, Some(pod)) => {
-            old.iter().any(|old| old.node == pod.node) && rollout.failed_with_room(pod)
+            old.iter().any(|old| old.node == pod.node) && pods.failed_with_room(pod)
         }
         _ => false,
     }
@@ -76,25 +78,68 @@ pub(super) fn node_is_coming(rollout: &Rollout<'_>, pod: &PodFacts) -> bool {
     (is_promised || is_preempting) && pod.age_seconds(rollout.now) < NODE_ARRIVAL_SECONDS
 }
 
-/// Whether the pod could run there if the node were empty.
-fn could_host(node: &NodeView, pod: &PodSpec) -> bool {
-    let mut wanted = pod
-        .containers
-        .iter()
-        .filter_map(|container| container.resources.as_ref())
-        .flat_map(accelerators::amounts);
-    let affinity = pod.affinity.as_ref().and_then(|affinity| {
+pub(super) fn another_is_loading(rollout: &Rollout<'_>, pod: Option<&PodFacts>) -> bool {
+    rollout.pods.current.iter().any(|other| Some(*other) != pod && is_loading(other))
+}
+
+fn is_loading(pod: &PodFacts) -> bool {
+    pod.is_active() && matches!(pod.stage, Stage::Creating | Stage::Starting) && pod.last_exit.is_none()
+}
+
+/// Schedulers that share out cards, such as HAMi and Volcano, each word their refusal differently.
+/// If nothing else about the pod's placement has changed, it is the devices that it waits for.
+fn wants_the_same_devices(old: &PodSpec, new: &PodSpec) -> bool {
+    requested(old).any(accelerators::needs_limit)
+        && claims(old).eq(claims(new))
+        && old.affinity == new.affinity
+        && old.scheduler_name == new.scheduler_name
+}
+
+/// Whether the new pod could run there once the old one has gone.
+fn could_host(node: &NodeView, old: &PodSpec, new: &PodSpec) -> bool {
+    let has_room = |name: &str| {
+        let more =
+            total(new, accelerators::amounts, name).saturating_sub(total(old, accelerators::amounts, name));
+        let amount = |list: &BTreeMap<String, u128>| list.get(name).copied().unwrap_or(0);
+        more == 0
+            || node.taken.as_ref().is_some_and(|taken| amount(taken) + more <= amount(&node.allocatable))
+    };
+    let affinity = new.affinity.as_ref().and_then(|affinity| {
         affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
     });
-    wanted.all(|(name, _)| {
-        total(pod, accelerators::amounts, name) <= node.allocatable.get(name).copied().unwrap_or(0)
-    }) && pod.node_selector.iter().flatten().all(|(key, value)| node.labels.get(key) == Some(value))
+    // A pod stays on a node that is cordoned or tainted after it, but nothing could take its place.
+    !node.is_cordoned
+        && node.taints.iter().all(|taint| tolerates(new, taint))
+        && requested(new).all(has_room)
+        && new.node_selector.iter().flatten().all(|(key, value)| node.labels.get(key) == Some(value))
         && affinity.is_none_or(|required| {
             required
                 .node_selector_terms
                 .iter()
                 .any(|term| term.match_expressions.iter().flatten().all(|rule| satisfies(node, rule)))
         })
+}
+
+fn tolerates(pod: &PodSpec, taint: &Taint) -> bool {
+    let is_any = |text: &Option<String>, wanted: &str| {
+        text.as_deref().is_none_or(|text| text.is_empty() || text == wanted)
+    };
+    taint.effect == "PreferNoSchedule"
+        || pod.tolerations.iter().flatten().any(|toleration| {
+            let has_value = toleration.operator.as_deref() == Some("Exists")
+                || toleration.value.as_deref().unwrap_or_default()
+                    == taint.value.as_deref().unwrap_or_default();
+            is_any(&toleration.key, &taint.key) && is_any(&toleration.effect, &taint.effect) && has_value
+        })
+}
+
+fn requested(pod: &PodSpec) -> impl Iterator<Item = &str> {
+    let amounts = pod
+        .containers
+        .iter()
+        .filter_map(|container| container.resources.as_ref())
+        .flat_map(accelerators::amounts);
+    amounts.filter(|(_, amount)| *amount > 0).map(|(name, _)| name)
 }
 
 fn satisfies(node: &NodeView, rule: &NodeSelectorRequirement) -> bool {
