@@ -47,7 +47,7 @@ pub(super) fn create(prefix: &Path, specs: &[&str], steps: &Steps) -> Result<()>
             command
         }
     };
-    let main = specs.first().and_then(|spec| spec.split('=').next()).unwrap_or_default();
+    let main = specs.first().and_then(|spec| spec.split(['=', ' ']).next()).unwrap_or_default();
     steps.run(&format!("Installing {main}"), command.args(specs))
 }
 

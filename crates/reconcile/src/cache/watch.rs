@@ -21,7 +21,7 @@ use crate::rights::Grants;
 use crate::{Key, Problem};
 
 /// A whole page is in memory at once.
-pub(crate) const PAGE_SIZE: u32 = 125;
+pub(crate) const PAGE_SIZE: u32 = 100;
 /// Short, so that work resumes soon after an outage of the API server.
 const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
 /// How often to look for a kind whose arrival we cannot watch.
