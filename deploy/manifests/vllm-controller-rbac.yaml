@@ -45,6 +45,7 @@ rules:
   - pods
   verbs:
   - delete
+  - get
   - list
   - watch
 - apiGroups:

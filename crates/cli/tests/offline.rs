@@ -99,6 +99,8 @@ fn a_fault_gets_the_file_the_line_and_the_fix() {
             with("  engineArgs:\n    gpuMemoryUtilization: 0.9\n"),
             "m.yaml:16: spec.engineArgs.gpuMemoryUtilization must be text; put it in quotes",
         ),
+        (with("  maxModelLen: 1\n"), "it belongs under spec.engineArgs"),
+        (with("  engineArgs: {quantization: awq}\n"), "other vLLM flags go in spec.extraArgs"),
         (with("  replicas: -1\n"), "m.yaml:15: spec.replicas must be at least 0"),
         (
             with("      memory: 16GB\n"),

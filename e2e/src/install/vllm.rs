@@ -81,7 +81,8 @@ fn programs() -> Result<PathBuf> {
 }
 
 fn install_engine(prefix: &Path, steps: &Steps) -> Result<()> {
-    let torch = if cfg!(target_arch = "x86_64") { "pytorch ==2.13.0 cpu_mkl*" } else { "pytorch ==2.13.0 cpu*" };
+    let torch =
+        if cfg!(target_arch = "x86_64") { "pytorch ==2.13.0 cpu_mkl*" } else { "pytorch ==2.13.0 cpu*" };
     conda::create(prefix, &[torch, "torchvision ==0.28.0 cpu*", "python=3.12", "libnuma", "pip"], steps)?;
     let lists = [
         ("Installing vLLM's requirements", include_str!("../../pins/vllm-requirements.txt")),

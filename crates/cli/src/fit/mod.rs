@@ -16,7 +16,7 @@ use crate::output::Format;
 const LONGEST_CONTEXT: u64 = u32::MAX as u64;
 const MOST_GPUS: u64 = 4096;
 /// Below this, a size is more likely a number that lost its unit.
-const SMALLEST_GPU_BYTES: u64 = 64 << 20;
+const SMALLEST_SIZE: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -24,7 +24,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DIR", required_unless_present = "file")]
     model: Option<PathBuf>,
     /// The memory of one GPU, such as 16Gi. With -f, the manifest's vGPU share by default.
-    #[arg(long, value_name = "SIZE", value_parser = bytes, required_unless_present = "file")]
+    #[arg(long, value_name = "SIZE", value_parser = size, required_unless_present = "file")]
     gpu_memory: Option<u64>,
     /// Take the settings from this manifest's VLLMService, or - for standard input. Flags win over it.
     #[arg(short, long = "filename", value_name = "FILE")]
@@ -42,10 +42,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "F", value_parser = share)]
     gpu_memory_utilization: Option<f64>,
     /// What the engine needs beside weights and cache [default: 1.5Gi]
-    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     working_memory: Option<u64>,
     /// The cache's size, if the engine is told it, as by vLLM's flag of this name.
-    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     kv_cache_memory_bytes: Option<u64>,
     /// For programs, instead of the table.
     #[arg(short, long, value_enum)]
@@ -62,14 +62,16 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
     let (config, weights) = folder::read(&path)?;
     let cannot = || format!("cannot size {}", path.display());
     let shape = Shape::of(&config).with_context(cannot)?;
+    let weights = weights.cross_checked(&config, &shape);
     let precision = if matches!(from_file("dtype"), Some("float" | "float32")) {
         Precision::Single
     } else {
         Precision::Half
     };
-    if let Some(flag) = ["config", "quantization", "cpu-offload-gb", "speculative-config", "hf-overrides"]
-        .iter()
-        .find(|flag| limits.flags.has(flag))
+    if let Some(flag) =
+        ["config", "quantization", "cpu-offload-gb", "speculative-config", "hf-overrides", "rope-scaling"]
+            .iter()
+            .find(|flag| limits.flags.has(flag))
     {
         eprintln!("warning: the estimate takes no account of --{flag} in spec.extraArgs");
     }
@@ -78,10 +80,7 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
         .gpu_memory
         .or(limits.gpu_memory_bytes)
         .context("the manifest does not say how large its GPU is; give --gpu-memory, such as 24Gi")?;
-    ensure!(
-        gpu_bytes >= SMALLEST_GPU_BYTES,
-        "--gpu-memory is {gpu_bytes} bytes; give it a unit, such as 24Gi"
-    );
+
     // With `auto`, vLLM takes the longest context that fits.
     let takes_what_fits =
         flags.max_model_len.is_none() && matches!(from_file("max-model-len"), Some("auto" | "-1"));
@@ -105,6 +104,13 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
             .or(shape.longest_context)
             .context("the model states no context length; give --max-model-len")?,
     };
+    let gpus = setting.tensor_parallel * setting.pipeline_parallel;
+    if (1..gpus).contains(&limits.whole_devices.into()) {
+        eprintln!(
+            "warning: these settings need {gpus} GPUs, and spec.resources asks for {}",
+            limits.whole_devices
+        );
+    }
     let total = weights.bytes(&config, &shape, precision).with_context(cannot)?;
     if takes_what_fits {
         setting.context = fit::estimate(&shape, total, setting).max_model_len.max(1);
@@ -142,6 +148,12 @@ fn setting<T>(
             Some(parse(limits.flags.value(flag)?).with_context(|| format!("the manifest's --{flag}")))
         })
         .transpose()
+}
+
+fn size(text: &str) -> Result<u64> {
+    let size = bytes(text)?;
+    ensure!(size == 0 || size >= SMALLEST_SIZE, "that is only {size} bytes; give it a unit, such as 24Gi");
+    Ok(size)
 }
 
 fn bytes(text: &str) -> Result<u64> {

@@ -101,7 +101,7 @@ impl fmt::Display for Report<'_> {
             let heading = if self.suggestions.is_empty() {
                 "No nearby setting fits: use a larger GPU, or a quantized model."
             } else {
-                "Each of these fits (in spec.engineArgs):"
+                "Each of these fits (in spec.engineArgs, unless spec.extraArgs overrides it):"
             };
             writeln!(out, "\n{heading}")?;
         }

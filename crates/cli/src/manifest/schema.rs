@@ -82,8 +82,9 @@ fn walk(node: &Node, schema: &Value, path: &str, faults: &mut Vec<(u64, String)>
                 if schema["x-kubernetes-preserve-unknown-fields"] != true
                     && !(is_patch && name == "$patch") =>
             {
-                let nearest = nearest(name, known.keys());
-                let hint = nearest.map_or("check its spelling and indentation".to_owned(), |known| {
+                let elsewhere = belongs_elsewhere(path, name, schema);
+                let nearest = nearest(name, known.keys()).filter(|_| elsewhere.is_none());
+                let hint = nearest.map_or(elsewhere.unwrap_or(unknown_hint(path).to_owned()), |known| {
                     format!("did you mean {known:?}?")
                 });
                 faults.push((field.line, format!("unknown field {:?}; {hint}", within(name))));
@@ -115,7 +116,7 @@ fn wrong_type(node: &Node, schema: &Value) -> Option<String> {
         ("integer", Content::Scalar(value)) if value.is_i64() => return None,
         ("string", Content::Scalar(_)) => "text; put it in quotes",
         ("string", _) => "text",
-        ("integer", _) => "a whole number, without quotes",
+        ("integer", _) => "a whole number, with no quotes or unit",
         ("boolean", _) => "true or false, without quotes",
         ("array", _) => "a list",
         ("object", _) => "a map of fields",
@@ -160,6 +161,22 @@ fn wrong_value(node: &Node, schema: &Value) -> Option<String> {
     }
 }
 
+/// A field that is indented one level too little.
+fn belongs_elsewhere(path: &str, name: &str, schema: &Value) -> Option<String> {
+    let mut parts =
+        schema["properties"].as_object()?.iter().filter(|(_, part)| part["properties"][name].is_object());
+    let (only, _) = parts.next().filter(|_| parts.next().is_none())?;
+    Some(format!("it belongs under {}", format!("{path}.{only}").trim_start_matches('.')))
+}
+
+fn unknown_hint(path: &str) -> &'static str {
+    if path == "spec.engineArgs" {
+        "other vLLM flags go in spec.extraArgs"
+    } else {
+        "check its spelling and indentation"
+    }
+}
+
 fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a str> {
     let plain =
         |text: &str| text.chars().take(64).filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase();
@@ -168,5 +185,5 @@ fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<&'
         (strsim::normalized_damerau_levenshtein(&name, &known) + strsim::jaro_winkler(&name, &known)) / 2.0
     };
     let scored = known.map(|known| (likeness(known), known.as_str()));
-    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+    scored.filter(|(score, _)| *score >= 0.65).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }

@@ -130,7 +130,8 @@ pub fn suggestions(shape: &Shape, weights: u64, asked: Setting) -> Vec<Suggestio
     let mut found = vec![shortened(base)];
     if !fits(&base) {
         found.push(larger_share().find(fits).or_else(|| shortened(larger_share().next_back()?)));
-        found.push(sizes.into_iter().map(|tensor_parallel| Setting { tensor_parallel, ..base }).find(fits));
+        let more_gpus = || sizes.iter().map(|&tensor_parallel| Setting { tensor_parallel, ..base });
+        found.push(more_gpus().find(fits).or_else(|| more_gpus().find_map(shortened)));
     }
     let difference = |setting: Setting| Suggestion {
         max_model_len: Some(setting.context).filter(|context| *context != asked.context),

@@ -1,6 +1,6 @@
 //! What a model's `config.json` says of its attention layers.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Setting;
 
@@ -169,6 +169,9 @@ impl<'a> Config<'a> {
     }
 
     fn sliding(self, family: &str, layers: u64) -> Option<(u64, u64)> {
+        if let Some(chunk) = self.get(&["attention_chunk_size"]).filter(|_| family == "llama4_text") {
+            return Some((layers - layers / 4, chunk));
+        }
         let window = self.get(&["sliding_window"]).filter(|_| self.0["use_sliding_window"] != false)?;
         let listed = self.0["layer_types"]
             .as_array()
@@ -183,9 +186,26 @@ impl<'a> Config<'a> {
     }
 }
 
+/// The language model's settings. Nested in a multimodal model's, they leave out what equals the defaults of transformers.
+fn with_library_defaults(whole: &Value) -> Value {
+    let given = Config::of(whole).0;
+    let mut filled = match given["model_type"].as_str() {
+        Some("gemma3_text") => json!({
+            "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131_072, "sliding_window_pattern": 6,
+        }),
+        Some("llama") if !std::ptr::eq(given, whole) => {
+            json!({ "num_hidden_layers": 32, "num_attention_heads": 32, "hidden_size": 4096 })
+        }
+        _ => json!({}),
+    };
+    given.as_object().into_iter().flatten().for_each(|(name, value)| filled[name] = value.clone());
+    filled
+}
+
 impl Shape {
     pub fn of(whole: &Value) -> Result<Self, Unknown> {
-        let config = Config::of(whole);
+        let filled = with_library_defaults(whole);
+        let config = Config(&filled);
         let family = config.0["model_type"].as_str().or(whole["model_type"].as_str()).unwrap_or_default();
         let is_latent = LATENT_ATTENTION.contains(&family);
         if !is_latent && !PLAIN_ATTENTION.contains(&family) {

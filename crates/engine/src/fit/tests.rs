@@ -65,6 +65,17 @@ fn kv_heads_are_split_down_to_one_and_latent_attention_is_not() {
     });
     assert_eq!([1, 8].map(|gpus| per_token(&deepseek, gpus)), [70_272; 2]);
     assert_eq!(known(&deepseek).1 / 2 / 1_000_000_000, 671);
+
+    // Its index states the size at 16 bits, though its files hold 8.
+    let (mut quantized, shape) = (deepseek.clone(), known(&deepseek).0);
+    quantized["quantization_config"] = json!({"quant_method": "fp8"});
+    let bytes = |stated| {
+        Weights::Index(stated)
+            .cross_checked(&quantized, &shape)
+            .bytes(&quantized, &shape, Precision::Half)
+            .unwrap()
+    };
+    assert_eq!([1_369_062_772_000, 689_000_000_000].map(|stated| bytes(stated) / 1_000_000_000), [672, 689]);
 }
 
 #[test]
@@ -76,6 +87,17 @@ fn each_familys_spelling_is_read() {
     let mut text = dense("qwen3", [28, 16, 8, 1024, 3072, 151_936, 40960], true);
     text["head_dim"] = 128.into();
     assert_eq!(per_token(&json!({"model_type": "llava", "text_config": text}), 1), 114_688);
+}
+
+#[test]
+fn settings_that_a_multimodal_model_leaves_to_the_library_are_filled_in() {
+    let text = json!({"model_type": "gemma3_text", "hidden_size": 2560, "num_hidden_layers": 34, "sliding_window": 1024});
+    let gemma = json!({"model_type": "gemma3", "text_config": text});
+    let shape = known(&gemma).0;
+    assert_eq!(
+        (per_token(&gemma, 1), shape.sliding, shape.longest_context),
+        (139_264, Some((29, 1024)), Some(131_072))
+    );
 }
 
 #[test]

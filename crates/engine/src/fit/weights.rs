@@ -58,6 +58,18 @@ pub enum Weights {
 }
 
 impl Weights {
+    /// A quantized model's index may give the size before quantization, as DeepSeek-V3's does.
+    pub fn cross_checked(self, whole: &Value, shape: &Shape) -> Self {
+        match (self, Self::ConfigOnly.bytes(whole, shape, Precision::Half)) {
+            (Self::Index(stated), Ok(counted))
+                if whole["quantization_config"].is_object() && stated / 3 > counted / 2 =>
+            {
+                Self::ConfigOnly
+            }
+            _ => self,
+        }
+    }
+
     pub fn bytes(self, whole: &Value, shape: &Shape, precision: Precision) -> Result<u64, Unknown> {
         let config = Config::of(whole);
         let quantization = &whole["quantization_config"];

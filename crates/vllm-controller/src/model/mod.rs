@@ -107,6 +107,7 @@ pub struct EngineLimits {
     pub flags: Flags,
     /// The memory of a vGPU share.
     pub gpu_memory_bytes: Option<u64>,
+    pub whole_devices: u32,
 }
 
 pub fn engine_limits(service: &VllmService) -> Result<EngineLimits, Problem> {
@@ -120,6 +121,7 @@ pub fn engine_limits(service: &VllmService) -> Result<EngineLimits, Problem> {
     let amounts = accelerators::amounts(&model.resources);
     let share = ["volcano.sh/vgpu-memory", "nvidia.com/gpumem"].iter().find_map(|name| amounts.get(name));
     Ok(EngineLimits {
+        whole_devices: accelerators::whole_devices(&model.resources),
         flags: Flags::parse(&words[first_flag..]).unwrap_or_default(),
         gpu_memory_bytes: share.and_then(|mebibytes| u64::try_from((mebibytes / 1000) << 20).ok()),
     })

@@ -2,6 +2,8 @@
 //!
 //! k8s-openapi's `DeepMerge` cannot remove a field, nor swap a volume's source or a probe's handler.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Map, Value, json};
 use slipway_reconcile::Problem;
@@ -20,7 +22,7 @@ pub(super) fn lay_over(
     amounts::check_within(&mut theirs, FIELD, "")?;
     let mut merged = json!(ours);
     merge(&mut merged, &theirs, "");
-    let template: PodTemplateSpec = serde_path_to_error::deserialize(&merged).map_err(|error| {
+    let mut template: PodTemplateSpec = serde_path_to_error::deserialize(&merged).map_err(|error| {
         // serde quotes the value, which may be a credential.
         let cause = error.inner().to_string();
         let wanted = cause.rsplit_once("expected ").map_or("another type", |(_, wanted)| wanted);
@@ -30,13 +32,31 @@ pub(super) fn lay_over(
         )
     })?;
     // Decoding drops what it does not know, and no field may be silently ignored.
-    match first_lost(&merged, &json!(template), FIELD) {
-        Some(path) => Err(invalid(
+    if let Some(path) = first_lost(&merged, &json!(template), FIELD) {
+        return Err(invalid(
             format!("{path} is not a field of a pod template"),
             "correct its spelling or its indentation".to_owned(),
-        )),
-        None => Ok(template),
+        ));
     }
+    // A volume of ours that the user has deleted takes its mounts with it.
+    let volumes = |template: &PodTemplateSpec| {
+        template
+            .spec
+            .iter()
+            .flat_map(|pod| pod.volumes.iter().flatten())
+            .map(|volume| volume.name.clone())
+            .collect::<BTreeSet<_>>()
+    };
+    let deleted = &volumes(ours) - &volumes(&template);
+    for mounts in template
+        .spec
+        .iter_mut()
+        .flat_map(|pod| &mut pod.containers)
+        .flat_map(|container| &mut container.volume_mounts)
+    {
+        mounts.retain(|mount| !deleted.contains(&mount.name));
+    }
+    Ok(template)
 }
 
 fn invalid(evidence: String, fix: String) -> Problem {

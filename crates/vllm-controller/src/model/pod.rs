@@ -55,6 +55,14 @@ pub(super) fn template(
     let mut pod = pod(spec, container(spec, flags, resources, engine.port)?);
     engine.make_safe(&mut pod);
     set_probes(&mut pod.containers[0], spec, &engine);
+    if flags.has("ssl-certfile") {
+        let Container { startup_probe, liveness_probe, readiness_probe, .. } = &mut pod.containers[0];
+        let requests = [startup_probe, liveness_probe, readiness_probe]
+            .into_iter()
+            .flatten()
+            .flat_map(|probe| &mut probe.http_get);
+        requests.for_each(|request| request.scheme = Some("HTTPS".to_owned()));
+    }
     let metadata = ObjectMeta { labels: Some(names::labels(name, &spec.labels)), ..ObjectMeta::default() };
     let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) };
     if let Some(theirs) = &spec.pod_template {

@@ -174,6 +174,24 @@ fn a_hub_cache_that_the_pod_template_mounts_is_found() {
 }
 
 #[test]
+fn a_deleted_volume_takes_its_mount_along() {
+    let pod =
+        pod(json!({ "podTemplate": { "spec": { "volumes": [{ "name": "shm", "$patch": "delete" }] } } }));
+    assert!(
+        !pod.to_string().contains("shm") && named(&pod["containers"][0]["volumeMounts"], "home").is_object()
+    );
+}
+
+#[test]
+fn an_engine_with_a_certificate_is_probed_over_tls() {
+    let engine = engine(json!({ "extraArgs": ["--ssl-certfile", "/c"] }));
+    assert_eq!(
+        ["startupProbe", "livenessProbe", "readinessProbe"].map(|probe| &engine[probe]["httpGet"]["scheme"]),
+        ["HTTPS"; 3]
+    );
+}
+
+#[test]
 fn an_absurd_quantity_is_stopped_wherever_it_hides() {
     let huge = "1e999999999";
     for spec in [
