@@ -116,7 +116,11 @@ impl Lab {
         self.request(Method::POST, "/api/v1/persistentvolumes", Some(&volume))?;
         let reaches = |path: &str, phase: &str| match self.kubelet {
             Some(_) => wait_for(path, || {
-                (self.get(path)?["status"]["phase"] == phase).then_some(()).context("not yet")
+                // The volume controller retries only when an object changes, or else after 15 s.
+                let nudge = json!({ "metadata": { "annotations": { "lab/nudged": jiff::Timestamp::now().as_second().to_string() } } });
+                let object: Value =
+                    serde_json::from_str(&self.request(Method::PATCH, path, Some(&nudge))?)?;
+                (object["status"]["phase"] == phase).then_some(()).context("not yet")
             }),
             None => self
                 .request(
@@ -126,7 +130,6 @@ impl Lab {
                 )
                 .map(drop),
         };
-        // A claim that the volume controller sees first would wait 15 s for its next round.
         reaches(&format!("/api/v1/persistentvolumes/{name}"), "Available")?;
         let claims = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims");
         let spec = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": size }, "volumeName": name });

@@ -21,15 +21,7 @@ pub(super) fn create(prefix: &Path, specs: &[&str], steps: &Steps) -> Result<()>
         Some(client) => {
             let mut command = Command::new(client);
             command
-                .args([
-                    "create",
-                    "--yes",
-                    "--quiet",
-                    "--override-channels",
-                    "--channel",
-                    "conda-forge",
-                    "--prefix",
-                ])
+                .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(prefix);
             // Their own cache, since a package that was half unpacked would poison a shared one.
             command

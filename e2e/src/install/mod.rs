@@ -57,8 +57,7 @@ pub const OLDEST_KUBERNETES: Package = from_conda!(
     700,
     ["kubernetes-server=1.25.3", "kubernetes-client=1.25.3", "etcd=3.4.16"]
 );
-pub const MYPY: Package =
-    from_conda!("mypy-2.3.0", "mypy, the Python type checker", 80, 300, ["mypy=2.3.0", "python=3.12"]);
+pub const MYPY: Package = from_conda!("mypy-2.3.0", "mypy, the Python type checker", 55, 300, ["mypy=2.3.0"]);
 pub const TRAEFIK: Package =
     from_conda!("traefik-3.6.12", "Traefik, a Gateway API implementation", 90, 250, ["traefik=3.6.12"]);
 pub const PROMETHEUS: Package =
