@@ -65,7 +65,8 @@ fn at_rest_and_after_a_restart_nothing_is_written_but_the_lease() {
         tenant.create(SERVICES, tenant.manifest(name, spec));
         tenant.expect_of(name, "Ready", reason);
     }
-    tenant.expect_of("unpullable", "DeploymentReady", "DeploymentProgressing");
+    tenant.until(SERVICES, "unpullable", |service| service["status"]["replicas"] == 1);
+    tenant.expect_of("unclaimed", "DeploymentReady", "DeploymentAvailable");
     rest(&lab, &controller, 1);
 
     let before = writes(&lab, false);

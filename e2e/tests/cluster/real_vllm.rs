@@ -48,6 +48,7 @@ fn real_vllm_answers_and_agrees_with_what_we_assume_of_it() {
     let (tenant, mut spec) = with_model(&lab, &vllm);
     tenant.kubectl("create secret generic keys --from-literal=api=open-sesame");
     spec["apiKeySecretRef"] = json!({ "name": "keys", "key": "api" });
+    spec["drainTimeoutSeconds"] = 900.into();
     spec["monitoring"] = json!({ "enabled": true, "alerts": true });
     let metric = json!({ "name": "vllm_queue", "query": "sum by (namespace, pod) (vllm:num_requests_waiting)", "targetValue": 5 });
     spec["autoScaling"] = json!({ "enabled": true, "maxReplicas": 1, "customMetrics": [metric] });

@@ -46,8 +46,9 @@ pub(crate) struct Evidence {
 pub(crate) struct PodEvidence {
     pub events: Vec<PodEvent>,
     pub log: Option<ErrorLog>,
-    /// The exit that the log is of.
-    finished: Option<Timestamp>,
+    /// The exit that the log is of, and whether it was read as the previous one. A container can
+    /// restart before its current log is read, so it is read once more as the previous.
+    finished: Option<(Timestamp, bool)>,
     tries: u8,
 }
 
@@ -169,7 +170,10 @@ impl Readers {
         exit: &Exit,
         before: Option<&PodEvidence>,
     ) -> PodEvidence {
-        let before = before.filter(|before| before.finished == Some(exit.finished));
+        let same_exit =
+            before.filter(|before| before.finished.is_some_and(|(finished, _)| finished == exit.finished));
+        let earlier_log = same_exit.and_then(|before| before.log.clone());
+        let before = before.filter(|before| before.finished == Some((exit.finished, exit.is_previous)));
         if let Some(before) = before.filter(|before| !before.will_try_again()) {
             return before.clone();
         }
@@ -184,8 +188,8 @@ impl Readers {
         let log = known(self.logs.log(context, &pod.name, &selection).await)
             .filter(|log| !log.starts_with("unable to retrieve container logs"));
         PodEvidence {
-            log: log.map(|log| ErrorLog::of(&log)),
-            finished: Some(exit.finished),
+            log: log.map(|log| ErrorLog::of(&log)).or(earlier_log),
+            finished: Some((exit.finished, exit.is_previous)),
             tries: before.map_or(1, |before| before.tries + 1),
             ..self.of_wait(context, pod).await
         }
