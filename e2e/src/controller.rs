@@ -7,6 +7,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 
 use crate::http::{Endpoint, metric};
+use crate::lab::wait_while_running;
 use crate::process::{Process, Signal};
 use crate::workspace::{self, Profile};
 use crate::{Lab, unused_address, wait_for};
@@ -53,12 +54,11 @@ impl Operator {
     /// Starts it and waits until it is ready.
     pub fn start(&self) -> Result<Controller> {
         let mut controller = self.spawn()?;
-        wait_for("the controller", || {
-            controller
-                .process
-                .check()
-                .map_or_else(|error| Ok(Err(error)), |()| controller.admin.get("/readyz").map(Ok))
-        })??;
+        wait_while_running(
+            "the controller",
+            || controller.process.check(),
+            || controller.admin.get("/readyz"),
+        )?;
         Ok(controller)
     }
 

@@ -43,23 +43,19 @@ pub struct Lab {
 
 impl Lab {
     pub fn start(options: Options) -> Result<Self> {
-        let control_plane = ControlPlane::start(options.kubernetes.path()?.join("bin"), options.audit)?;
+        let mut control_plane = ControlPlane::start(options.kubernetes.path()?.join("bin"), options.audit)?;
         let client = runtime().block_on(async {
             let file = Kubeconfig::read_from(&control_plane.admin_kubeconfig)?;
             let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
             config.proxy_url = None;
             anyhow::Ok(Client::try_from(config)?)
         })?;
+        let answers = || {
+            let get = |path: &&str| send(&client, Method::GET, path, None).map(drop);
+            ["/readyz", "/api/v1/namespaces/default"].iter().try_for_each(get)
+        };
+        wait_while_running("the API server", || control_plane.check(), answers)?;
         let mut lab = Self { kubelet: None, client, control_plane };
-        wait_for("the API server", || {
-            let is_ready = ["/readyz", "/api/v1/namespaces/default"]
-                .iter()
-                .all(|path| lab.request(Method::GET, path, None).is_ok());
-            lab.control_plane.check().map_or_else(
-                |error| Ok(Err(error)),
-                |()| if is_ready { Ok(Ok(())) } else { bail!("not ready") },
-            )
-        })??;
 
         let deploy = workspace::root().join("deploy");
         let ours = [
@@ -179,12 +175,7 @@ impl Lab {
 
     /// A request as an administrator. A PATCH is a JSON merge patch.
     pub fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String> {
-        let request = api_request(method, path, body.map(Value::to_string).unwrap_or_default())?;
-        runtime().block_on(async {
-            tokio::time::timeout(PATIENCE, self.client.request_text(request))
-                .await?
-                .with_context(|| path.to_owned())
-        })
+        send(&self.client, method, path, body)
     }
 
     /// Every request that a controller has made so far, oldest first.
@@ -207,6 +198,13 @@ impl Lab {
     }
 }
 
+fn send(client: &Client, method: Method, path: &str, body: Option<&Value>) -> Result<String> {
+    let request = api_request(method, path, body.map(Value::to_string).unwrap_or_default())?;
+    runtime().block_on(async {
+        tokio::time::timeout(PATIENCE, client.request_text(request)).await?.with_context(|| path.to_owned())
+    })
+}
+
 pub(crate) fn api_request(method: Method, path: &str, body: String) -> Result<http::Request<Vec<u8>>> {
     let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     Ok(http::Request::builder()
@@ -219,6 +217,18 @@ pub(crate) fn api_request(method: Method, path: &str, body: String) -> Result<ht
 /// Tries until `attempt` succeeds. Fails with its last error if it never does.
 pub fn wait_for<T>(what: &str, attempt: impl FnMut() -> Result<T>) -> Result<T> {
     wait_up_to(PATIENCE, what, attempt)
+}
+
+/// Like [`wait_for`], but fails at once when `check` says that what it waits on has ended.
+pub(crate) fn wait_while_running<T>(
+    what: &str,
+    mut check: impl FnMut() -> Result<()>,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    wait_for(what, || match check() {
+        Ok(()) => attempt().map(Ok),
+        Err(ended) => Ok(Err(ended)),
+    })?
 }
 
 pub fn wait_up_to<T>(patience: Duration, what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use slipway_process::quantity;
 
@@ -33,6 +33,11 @@ pub fn taints(resources: &ResourceRequirements) -> BTreeSet<&str> {
 /// What the scheduler sets aside, in thousandths: the request, or else the limit.
 pub fn amounts(resources: &ResourceRequirements) -> BTreeMap<&str, u128> {
     values(&resources.limits).chain(values(&resources.requests)).collect()
+}
+
+/// The [`amounts`] of each of a pod's containers in turn, so a name may come more than once.
+pub fn pod_amounts(pod: &PodSpec) -> impl Iterator<Item = (&str, u128)> {
+    pod.containers.iter().filter_map(|container| container.resources.as_ref()).flat_map(amounts)
 }
 
 /// A list of quantities, in thousandths.

@@ -223,11 +223,7 @@ impl Readers {
     async fn taken_on(&self, context: &Context, node: &str) -> Result<BTreeMap<String, u128>, Error> {
         let mut taken = BTreeMap::new();
         let count = |pod: Pod| {
-            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-            for (name, amount) in containers
-                .filter_map(|container| container.resources.as_ref())
-                .flat_map(accelerators::amounts)
-            {
+            for (name, amount) in pod.spec.iter().flat_map(accelerators::pod_amounts) {
                 *taken.entry(name.to_owned()).or_default() += amount;
             }
         };

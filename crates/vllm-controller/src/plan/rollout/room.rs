@@ -134,12 +134,7 @@ fn tolerates(pod: &PodSpec, taint: &Taint) -> bool {
 }
 
 fn requested(pod: &PodSpec) -> impl Iterator<Item = &str> {
-    let amounts = pod
-        .containers
-        .iter()
-        .filter_map(|container| container.resources.as_ref())
-        .flat_map(accelerators::amounts);
-    amounts.filter(|(_, amount)| *amount > 0).map(|(name, _)| name)
+    accelerators::pod_amounts(pod).filter(|(_, amount)| *amount > 0).map(|(name, _)| name)
 }
 
 fn satisfies(node: &NodeView, rule: &NodeSelectorRequirement) -> bool {
