@@ -6,17 +6,29 @@
 //! Specs gain optional fields from release to release, so their structs are `#[non_exhaustive]`:
 //! start from `Default` and set fields.
 
+pub mod elastic_scaler;
 pub mod gateway;
 pub mod prometheus;
 mod resources;
+pub mod scaling_group;
+mod schema;
+pub mod tidal;
 pub mod vllm_service;
 
+pub use elastic_scaler::ElasticScaler;
 pub use resources::{Quantity, Resources};
+pub use scaling_group::ResourceScalingGroup;
+pub use tidal::Tidal;
 pub use vllm_service::VllmService;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 /// Every CRD that Slipway installs.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![vllm_service::crd()]
+    vec![
+        vllm_service::crd(),
+        schema::crd::<Tidal>(Vec::new()),
+        schema::crd::<ElasticScaler>(Vec::new()),
+        schema::crd::<ResourceScalingGroup>(Vec::new()),
+    ]
 }

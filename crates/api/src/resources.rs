@@ -35,6 +35,12 @@ pub enum Quantity {
     Text(String),
 }
 
+impl Default for Quantity {
+    fn default() -> Self {
+        Self::Number(0.into())
+    }
+}
+
 impl fmt::Display for Quantity {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,9 +1,8 @@
 //! What the CRD needs beyond the derived schema.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule,
+    CustomResourceDefinition, ValidationRule,
 };
-use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 use super::VllmService;
@@ -14,17 +13,7 @@ const SHARE_IS_ABOVE_ZERO: &str = "!has(self.spec.engineArgs) || !has(self.spec.
 
 /// The CustomResourceDefinition of [`VllmService`].
 pub fn crd() -> CustomResourceDefinition {
-    let mut crd = VllmService::crd();
-    let schemas = crd
-        .spec
-        .versions
-        .iter_mut()
-        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for root in schemas {
-        root.x_kubernetes_validations = Some(rules());
-        tidy(root);
-    }
-    crd
+    crate::schema::crd::<VllmService>(rules())
 }
 
 /// The earlier operator stored objects that break these rules, and the API server runs them on
@@ -50,24 +39,6 @@ fn rules() -> Vec<ValidationRule> {
             share,
         ),
     ]
-}
-
-/// Makes `null` mean "left out", as in Kubernetes' own kinds, and drops number formats that it does not know.
-fn tidy(schema: &mut JSONSchemaProps) {
-    schema.nullable = None;
-    if schema.format.as_deref().is_some_and(|format| format.starts_with("uint")) {
-        schema.format = Some("int32".to_owned());
-    }
-    if let Some(values) = &mut schema.enum_ {
-        values.retain(|value| !value.0.is_null());
-    }
-    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(tidy);
-    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
-        tidy(items);
-    }
-    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
-        tidy(values);
-    }
 }
 
 /// A pod's whole schema would not fit in what `kubectl apply` allows, so the controller checks it.
