@@ -3,6 +3,7 @@
 mod demo;
 mod generate;
 mod manifests;
+mod policies;
 mod test;
 
 use anyhow::Result;
@@ -29,6 +30,8 @@ enum Task {
     },
     /// Measure the controller against a real API server, beside a bare client.
     Bench(bench::Flags),
+    /// Compare the Queue algorithm with the HPA, in the simulator.
+    Policies(policies::Flags),
     /// Write deploy/crds from the code.
     GenCrds(generate::Flags),
     /// Write deploy/manifests from the code.
@@ -51,6 +54,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test { real_node: true, .. } => test::on_a_real_node(),
         Task::Test { full, .. } => test::run(full),
         Task::Bench(flags) => bench::run(&flags),
+        Task::Policies(flags) => policies::run(&flags),
         Task::GenCrds(flags) => generate::crds()?.sync(flags.check),
         Task::GenManifests(flags) => generate::manifests()?.sync(flags.check),
     }

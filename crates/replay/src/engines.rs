@@ -1,0 +1,144 @@
+//! The engine model.
+//!
+//! A replica runs a fixed number of requests at once, and queues the rest in order. A request's time
+//! depends only on its tokens. Each goes to the ready replica with fewest requests, and stays there.
+//! A replica costs from its creation until its last request ends.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::trace::Request;
+
+#[derive(Clone, Copy, Debug)]
+pub struct EngineModel {
+    pub slots: u32,
+    pub per_input_token: Duration,
+    pub per_output_token: Duration,
+    pub startup: Duration,
+}
+
+impl Default for EngineModel {
+    fn default() -> Self {
+        Self {
+            slots: 8,
+            per_input_token: Duration::from_micros(200),
+            per_output_token: Duration::from_millis(30),
+            startup: Duration::from_secs(120),
+        }
+    }
+}
+
+impl EngineModel {
+    pub fn service_time(&self, request: &Request) -> Duration {
+        self.per_input_token * request.input_tokens + self.per_output_token * request.output_tokens
+    }
+}
+
+type Times = BinaryHeap<Reverse<Duration>>;
+
+pub(crate) struct Replica {
+    pub name: Arc<str>,
+    ready_at: Duration,
+    /// When each slot that has been used is free again.
+    slots: Times,
+    /// When each of its requests ends.
+    ends: Times,
+}
+
+impl Replica {
+    pub(crate) fn is_ready(&self, now: Duration) -> bool {
+        self.ready_at <= now
+    }
+
+    /// Running plus waiting.
+    pub(crate) fn requests(&self) -> u32 {
+        self.ends.len() as u32
+    }
+
+    fn finish_until(&mut self, now: Duration) {
+        while self.ends.peek().is_some_and(|end| end.0 <= now) {
+            self.ends.pop();
+        }
+    }
+}
+
+pub(crate) struct Engines {
+    model: EngineModel,
+    pub replicas: Vec<Replica>,
+    /// When each replica that is leaving has drained.
+    draining: Vec<Duration>,
+    /// Requests that found no ready replica.
+    pub held: VecDeque<Request>,
+    /// In seconds, for each request that has been given a replica.
+    pub waits: Vec<f32>,
+    created: u64,
+}
+
+impl Engines {
+    pub(crate) fn new(model: EngineModel, ready: u32) -> Self {
+        let mut engines = Self {
+            model,
+            replicas: Vec::new(),
+            draining: Vec::new(),
+            held: VecDeque::new(),
+            waits: Vec::new(),
+            created: 0,
+        };
+        engines.resize(ready, Duration::ZERO);
+        engines.replicas.iter_mut().for_each(|replica| replica.ready_at = Duration::ZERO);
+        engines
+    }
+
+    pub(crate) fn accept(&mut self, request: Request) {
+        self.held.push_back(request);
+        self.advance(request.at);
+    }
+
+    pub(crate) fn advance(&mut self, now: Duration) {
+        self.replicas.iter_mut().for_each(|replica| replica.finish_until(now));
+        while let Some(replica) = self
+            .replicas
+            .iter_mut()
+            .filter(|replica| replica.is_ready(now))
+            .min_by_key(|replica| replica.requests())
+            && let Some(request) = self.held.pop_front()
+        {
+            let is_full = replica.slots.len() >= self.model.slots as usize;
+            let start = is_full.then(|| replica.slots.pop()).flatten().map_or(now, |free| free.0.max(now));
+            let end = Reverse(start + self.model.service_time(&request));
+            replica.slots.push(end);
+            replica.ends.push(end);
+            self.waits.push((start - request.at).as_secs_f32());
+        }
+    }
+
+    /// Replicas that are loading go first, the newest of them first, and then the idlest.
+    pub(crate) fn resize(&mut self, count: u32, now: Duration) {
+        while self.replicas.len() < count as usize {
+            self.created += 1;
+            let name = self.created.to_string().into();
+            self.replicas.push(Replica {
+                name,
+                ready_at: now + self.model.startup,
+                slots: Times::new(),
+                ends: Times::new(),
+            });
+        }
+        if self.replicas.len() > count as usize {
+            self.replicas.sort_by_key(|replica| {
+                (!replica.is_ready(now), Reverse(replica.requests()), replica.ready_at)
+            });
+            let leaving = self.replicas.drain(count as usize..);
+            self.draining
+                .extend(leaving.filter_map(|replica| replica.ends.into_iter().map(|end| end.0).max()));
+        }
+    }
+
+    /// How many replicas hold their GPUs.
+    pub(crate) fn paid(&mut self, now: Duration) -> u32 {
+        self.draining.retain(|drained| *drained > now);
+        (self.replicas.len() + self.draining.len()) as u32
+    }
+}

@@ -1,0 +1,103 @@
+//! A trace's times: dates, Unix times, or offsets from its start.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+/// A number from here on is a Unix time, in 2001 or later.
+const UNIX_SECONDS: f64 = 1e9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+}
+
+impl FromStr for TimeUnit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "s" => Ok(Self::Seconds),
+            "ms" => Ok(Self::Milliseconds),
+            _ => Err("write s or ms"),
+        }
+    }
+}
+
+/// A date, with or without a time, in the order of ISO 8601. It is UTC unless it says otherwise.
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    let read = |text: &str| {
+        text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
+    };
+    let tidied = || {
+        let text = text.trim().trim_end_matches("UTC").trim_end_matches("GMT").trim_end();
+        let text = text.replacen('/', "-", 2).replace(" +", "+").replace(" -", "-");
+        read(&text).or_else(|| {
+            Offset::UTC.to_timestamp(DateTime::strptime("%Y-%m-%d %H:%M:%S%.f", &text).ok()?).ok()
+        })
+    };
+    read(text).or_else(tidied).with_context(|| {
+        format!("{:?} is not a time; write it like 2027-01-04T09:00:00Z, year first", format!("{text:.60}"))
+    })
+}
+
+#[derive(Default)]
+pub(super) struct Clock {
+    dates: Vec<Timestamp>,
+    numbers: Vec<f64>,
+    named_milliseconds: bool,
+}
+
+impl Clock {
+    pub(super) fn named(&mut self, column: &str) {
+        self.named_milliseconds = column.ends_with("ms");
+    }
+
+    pub(super) fn add(&mut self, text: &str) -> Result<()> {
+        // A table that is separated by semicolons may have decimal commas.
+        match text.parse::<f64>().or_else(|_| text.replacen(',', ".", 1).parse()) {
+            Ok(number) if number.is_finite() && number >= 0.0 => self.numbers.push(number),
+            Ok(_) => bail!("the time is {text:.40}; write a date, or a number from 0 up"),
+            Err(_) => self.dates.push(parse_time(text)?),
+        }
+        ensure!(
+            self.dates.is_empty() || self.numbers.is_empty(),
+            "the times mix dates and bare numbers; write them all one way"
+        );
+        Ok(())
+    }
+
+    /// From the earliest, to the microsecond; with the date of that, or else the unit that was assumed.
+    pub(super) fn offsets(
+        &self,
+        unit: Option<TimeUnit>,
+    ) -> Result<(Vec<Duration>, Option<Timestamp>, Option<TimeUnit>)> {
+        let least = self.numbers.iter().copied().fold(f64::MAX, f64::min);
+        let is_dated = self.numbers.is_empty() || least >= UNIX_SECONDS;
+        let in_milliseconds =
+            self.named_milliseconds && self.numbers.iter().all(|number| number.fract() == 0.0);
+        let guess = if in_milliseconds { TimeUnit::Milliseconds } else { TimeUnit::Seconds };
+        let micros_each = match unit.or((!is_dated).then_some(guess)) {
+            Some(TimeUnit::Seconds) => 1e6,
+            Some(TimeUnit::Milliseconds) => 1e3,
+            None => {
+                [1e6, 1e3, 1.0].into_iter().find(|each| least * each < UNIX_SECONDS * 1e8).unwrap_or(1e-3)
+            }
+        };
+        let dates = self.dates.iter().map(|date| (date.as_nanosecond() + 500).div_euclid(1000) as i64);
+        let micros: Vec<i64> =
+            dates.chain(self.numbers.iter().map(|number| (number * micros_each).round() as i64)).collect();
+        let first = micros.iter().copied().min().unwrap_or_default();
+        let offsets = micros.iter().map(|time| Duration::from_micros(time.abs_diff(first))).collect();
+        let start = is_dated
+            .then(|| Timestamp::from_microsecond(first))
+            .transpose()
+            .context("its times are out of range")?;
+        Ok((offsets, start, (!is_dated).then(|| unit.unwrap_or(guess))))
+    }
+}
