@@ -113,12 +113,7 @@ impl Scenario {
                 Some((decider, load)) if second % load.algorithm.sampling_period().as_secs() == 0 => {
                     let ready_pods =
                         engines.replicas.iter().filter(|replica| replica.is_ready(now)).count() as u32;
-                    let fleet = Fleet {
-                        replicas: current,
-                        ready_pods,
-                        pods_per_replica: 1,
-                        startup_seconds: Some(startup),
-                    };
+                    let fleet = Fleet { replicas: current, ready_pods, pods_per_replica: 1 };
                     let readings: Vec<_> =
                         load.metrics.iter().map(|metric| self.read(metric, &engines, now)).collect();
                     decider

@@ -47,6 +47,11 @@ impl Scheduled {
         let ahead = (firing.time > now).then_some((firing.time, lead_seconds));
         Some(Self { replicas: firing.replicas, rule: firing.rule.to_owned(), ahead, until })
     }
+
+    /// Whether the count is for a rule that has yet to fire.
+    pub fn is_ahead(&self) -> bool {
+        self.ahead.is_some()
+    }
 }
 
 impl fmt::Display for Scheduled {

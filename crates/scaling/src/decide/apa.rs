@@ -10,7 +10,8 @@ use crate::policy::{self, MissingData};
 pub(super) struct Apa {
     settings: policy::Apa,
     windows: Vec<Window>,
-    decided: Option<Duration>,
+    /// When, at what count, and what.
+    decided: Option<(Duration, u32, Option<Decision>)>,
 }
 
 impl Apa {
@@ -19,19 +20,25 @@ impl Apa {
     }
 
     pub(super) fn decide(&mut self, moment: &Moment<'_>) -> Option<Decision> {
+        let smooth = |(window, reading): (&mut Window, _)| {
+            window.smooth(moment.now, reading, &self.settings.smoothing)
+        };
+        let readings: Vec<_> = self.windows.iter_mut().zip(moment.readings).map(smooth).collect();
+        if self.decided.as_ref().is_none_or(|(then, ..)| moment.now >= *then + PERIOD) {
+            self.decided = Some((moment.now, moment.fleet.replicas, self.weigh(moment, &readings)));
+        }
+        // A decision stands until it has been carried out.
+        self.decided.as_ref().filter(|(_, from, _)| *from == moment.fleet.replicas)?.2.clone()
+    }
+
+    fn weigh(&self, moment: &Moment<'_>, readings: &[Reading]) -> Option<Decision> {
         let policy::Apa { up_tolerance, down_tolerance, up_rate, down_rate, damping, smoothing } =
             &self.settings;
-        let smooth = |(window, reading): (&mut Window, _)| window.smooth(moment.now, reading, smoothing);
-        let readings: Vec<_> = self.windows.iter_mut().zip(moment.readings).map(smooth).collect();
-        if self.decided.is_some_and(|then| moment.now < then + PERIOD) {
-            return None;
-        }
-        self.decided = Some(moment.now);
         if smoothing.missing == MissingData::Fail && readings.iter().any(has_a_gap) {
             return moment.conclude(moment.fleet.replicas, || "APA: a sample is missing".to_owned());
         }
         let tolerance = Tolerance { up: *up_tolerance, down: *down_tolerance };
-        let wish = ratio::largest(moment.metrics, &readings, moment.fleet, tolerance)?;
+        let wish = ratio::largest(moment.metrics, readings, moment.fleet, tolerance)?;
         let (current, wanted) = (u128::from(moment.fleet.replicas), u128::from(wish.replicas));
         let allowed = ratio::count(if wanted >= current {
             wanted.min((current * up_rate.0).div_ceil(1000).max(1))

@@ -25,7 +25,6 @@ pub struct Fleet {
     pub ready_pods: u32,
     /// 1, except for a group.
     pub pods_per_replica: u32,
-    pub startup_seconds: Option<u32>,
 }
 
 impl Fleet {

@@ -68,7 +68,7 @@ pub struct Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { window: 60.0, headroom: 1.0, down_delay: 60.0, zero_delay: 300.0 }
+        Self { window: 60.0, headroom: 0.5, down_delay: 120.0, zero_delay: 300.0 }
     }
 }
 
