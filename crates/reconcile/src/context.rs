@@ -9,23 +9,26 @@ use kube::Api;
 use kube::api::{ListParams, LogParams};
 use parking_lot::Mutex;
 
-use crate::cache::{Interest, PAGE_SIZE, Raw};
+use crate::cache::{PAGE_SIZE, Raw};
 use crate::key::Kind;
+use crate::queue::Queue;
 use crate::server::{Server, in_time};
-use crate::{Error, Key, Object};
+use crate::{Error, Key, Object, Waker};
 
 /// One pass over one object, as `gather` sees it.
 pub struct Context {
     pub(crate) key: Key,
     pub(crate) uid: String,
     pub(crate) server: Server,
+    pub(crate) queue: Arc<Queue>,
     pub(crate) gathered: Mutex<Gathered>,
 }
 
 /// What `gather` leaves behind for the next pass.
 #[derive(Default)]
 pub(crate) struct Gathered {
-    pub interests: Vec<Interest>,
+    /// While these live, a change to what was read wakes the object.
+    pub interests: Vec<Box<dyn Any + Send>>,
     pub note: Option<Arc<dyn Any + Send + Sync>>,
     /// Set when something was read that no watch covers.
     pub again_after: Option<Duration>,
@@ -35,6 +38,18 @@ impl Context {
     /// The object's namespace and name.
     pub fn key(&self) -> &Key {
         &self.key
+    }
+
+    /// For a task that `gather` starts. Give its handle to [`remember`](Self::remember), so that it
+    /// ends with the object.
+    pub fn waker(&self) -> Waker {
+        Waker { queue: self.queue.clone(), leadership: self.server.leadership.clone() }
+    }
+
+    /// Asks for another pass, because something was read that no watch covers.
+    pub(crate) fn poll(&self, delay: Duration) {
+        let soonest = &mut self.gathered.lock().again_after;
+        *soonest = Some(soonest.map_or(delay, |other| other.min(delay)));
     }
 
     /// The cluster's minor version, such as 34 for 1.34, as it was when first asked.
@@ -70,6 +85,11 @@ impl<K: Object> Reader<K> {
         let kind = Kind::of::<K>();
         let raw = context.server.get(&kind, &kind.key(context.key.namespace(), name)).await?;
         Ok(raw.and_then(|raw| raw.decode()))
+    }
+
+    /// The whole of an object in any namespace, with the fields that its type does not know.
+    pub async fn json_at(&self, context: &Context, key: &Key) -> Result<Option<serde_json::Value>, Error> {
+        Ok(context.server.get(&Kind::of::<K>(), key).await?.and_then(|raw| raw.decode()))
     }
 
     /// Visits the objects that match both selectors, either of which may be empty, a page at a time.

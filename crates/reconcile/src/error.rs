@@ -10,6 +10,9 @@ pub enum Error {
     /// The API server took too long.
     #[error("the API server did not answer in time")]
     Timeout,
+    /// An answer was larger than the reader allows, or was not what it asked for.
+    #[error("the answer {0}")]
+    BadAnswer(String),
     /// This process is not sure that it still holds the lease, so it did not write.
     #[error("this replica is not the leader")]
     NotLeader,
@@ -55,7 +58,7 @@ impl Error {
     }
 
     /// The server's own words, or the deepest cause.
-    pub(crate) fn explanation(&self) -> String {
+    pub fn explanation(&self) -> String {
         if let Some(status) = self.answer() {
             return status.message.clone();
         }

@@ -108,3 +108,7 @@ impl Kind {
         DynamicObject::url_path(&self.resource, self.namespaced.then(|| key.namespace()))
     }
 }
+
+pub(crate) fn could_be_a_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && text.len() <= 253 && !text.contains(['/', '%'])
+}

@@ -9,7 +9,7 @@ use slipway_process::{Admin, ProcessFlags, Telemetry, shutdown_signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::{Need, ObjectCache, Watches};
+use crate::cache::{Need, ObjectCache, Recorders, Watches};
 use crate::key::Kind;
 use crate::lease::{Elector, Leadership};
 use crate::metrics::Metrics;
@@ -53,6 +53,7 @@ pub struct Manager {
     leadership: Leadership,
     watches: Watches,
     grants: Grants,
+    recorders: Recorders,
     background: Vec<BoxFuture<'static, ()>>,
     controllers: Vec<Worker>,
 }
@@ -66,6 +67,7 @@ impl Manager {
             leadership: Leadership::new(),
             watches: Watches::default(),
             grants: Grants::default(),
+            recorders: Recorders::default(),
             background: Vec::new(),
             controllers: Vec::new(),
         }
@@ -95,12 +97,12 @@ impl Manager {
             grants: &mut self.grants,
             background: &mut self.background,
             children: Vec::new(),
-            references: Vec::new(),
+            recorders: &self.recorders,
         };
         let controller = build(&mut setup);
         let runner = Arc::new(Runner::new(controller, objects, setup));
         let (leadership, metrics) = (self.leadership.clone(), self.metrics.clone());
-        let minor_version = Arc::default();
+        let (minor_version, recorders) = (Arc::default(), self.recorders.clone());
         self.controllers.push(Box::new(move |client, stop| {
             let server = Server {
                 client,
@@ -108,6 +110,7 @@ impl Manager {
                 metrics: metrics.clone(),
                 field_manager: C::NAME,
                 minor_version: Arc::clone(&minor_version),
+                recorders: recorders.clone(),
             };
             runner.clone().work(server, stop).boxed()
         }));

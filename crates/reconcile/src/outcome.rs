@@ -9,6 +9,7 @@ pub struct Outcome {
     /// What stopped the whole plan.
     pub(crate) failure: Option<State>,
     pub(crate) children: Vec<(Kind, String, ChildOutcome)>,
+    pub(crate) announced: Vec<(&'static str, String)>,
     pub(crate) now: Timestamp,
 }
 
@@ -35,7 +36,7 @@ pub struct Applied {
 impl Outcome {
     /// A plan in which nothing failed. The framework makes these; this is for tests of `report`.
     pub fn new(now: Timestamp) -> Self {
-        Self { failure: None, children: Vec::new(), now }
+        Self { failure: None, children: Vec::new(), announced: Vec::new(), now }
     }
 
     /// A plan that could not be made.
@@ -51,6 +52,11 @@ impl Outcome {
     /// Whether the plan was made, and all but its optional children were carried out.
     pub fn is_complete(&self) -> bool {
         self.failure.is_none()
+    }
+
+    /// The messages that the plan [announced](crate::Plan::announce), if it was carried out.
+    pub fn announced(&self) -> impl Iterator<Item = &str> {
+        self.announced.iter().map(|(_, message)| message.as_str())
     }
 
     /// `None` if the plan had no such child, or stopped before it.

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::apply::{Applier, Owner, Settled, retried};
-use crate::cache::{ChildCache, ObjectCache, ReferenceCache, Stored};
+use crate::cache::{ChildCache, ObjectCache, Stored};
 use crate::context::Gathered;
 use crate::digest::to_json;
 use crate::key::Kind;
@@ -32,7 +32,6 @@ pub(crate) struct Runner<C> {
     queue: Arc<Queue>,
     objects: Arc<ObjectCache>,
     children: Vec<Arc<ChildCache>>,
-    references: Vec<Arc<ReferenceCache>>,
     memories: Mutex<HashMap<Key, Memory>>,
 }
 
@@ -67,8 +66,8 @@ impl Verdict {
 
 impl<C: Controller> Runner<C> {
     pub(crate) fn new(controller: C, objects: Arc<ObjectCache>, setup: Setup<'_>) -> Self {
-        let Setup { owner, queue, children, references, .. } = setup;
-        Self { controller, kind: owner, queue, objects, children, references, memories: Mutex::default() }
+        let Setup { owner, queue, children, .. } = setup;
+        Self { controller, kind: owner, queue, objects, children, memories: Mutex::default() }
     }
 
     pub(crate) async fn work(self: Arc<Self>, server: Server, stop: CancellationToken) {
@@ -133,7 +132,13 @@ impl<C: Controller> Runner<C> {
         // The old interests go only after the new ones are in, so that what both name stays cached.
         let earlier = std::mem::take(&mut memory.gathered);
         let gathered = Mutex::new(Gathered { note: earlier.note.clone(), ..Gathered::default() });
-        let context = Context { key: key.clone(), uid: stored.uid.clone(), server: server.clone(), gathered };
+        let context = Context {
+            key: key.clone(),
+            uid: stored.uid.clone(),
+            server: server.clone(),
+            queue: self.queue.clone(),
+            gathered,
+        };
         let result =
             AssertUnwindSafe(self.reconcile(&context, &mut stored, &mut memory.settled)).catch_unwind().await;
         memory.gathered = context.gathered.into_inner();
@@ -174,7 +179,7 @@ impl<C: Controller> Runner<C> {
             uid: &context.uid,
             is_new: stored.observed_generation.is_none(),
         };
-        let mut applier = Applier::new(&context.server, owner, &self.children, &self.references, settled);
+        let mut applier = Applier::new(&context.server, owner, &self.children, settled);
         let mut seen = self.controller.gather(&object, context).await?;
         let now = Timestamp::now();
         let outcome = if stored.deleting {
@@ -185,6 +190,11 @@ impl<C: Controller> Runner<C> {
                 Err(problem) => Outcome::stalled(problem, now),
             }
         };
+        for (reason, message) in &outcome.announced {
+            tracing::info!(reason, "{message}");
+            let notice = status::Notice { event_type: "Normal", reason, message: message.clone() };
+            self.record(&context.server, &context.key, stored, notice).await;
+        }
         if stored.deleting && outcome.is_complete() {
             self.set_finalizer(context, stored, &object, false).await?;
             return Ok(None);
@@ -242,12 +252,16 @@ impl<C: Controller> Runner<C> {
                 fix = problem.fix(),
                 "not ready"
             );
-            let event = status::event(C::NAME, &self.kind, key, stored, problem, now);
-            let place = Key::new(if self.kind.namespaced { key.namespace() } else { "default" }, key.name());
-            if let Err(error) = server.write(&Kind::of::<Event>(), &place, Write::Create(&event)).await {
-                tracing::warn!(error = error.explanation(), "cannot record an Event");
-            }
+            self.record(server, key, stored, status::Notice::of(problem)).await;
         }
         Ok(())
+    }
+
+    async fn record(&self, server: &Server, key: &Key, stored: &Stored, notice: status::Notice<'_>) {
+        let event = status::event(C::NAME, &self.kind, key, stored, &notice, Timestamp::now());
+        let place = Key::new(if self.kind.namespaced { key.namespace() } else { "default" }, key.name());
+        if let Err(error) = server.write(&Kind::of::<Event>(), &place, Write::Create(&event)).await {
+            tracing::warn!(error = error.explanation(), "cannot record an Event");
+        }
     }
 }

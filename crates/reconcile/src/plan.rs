@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::digest::to_json;
 use crate::key::Kind;
-use crate::{Object, TemplateMarks, digest};
+use crate::{Key, Object, Scalable, TemplateMarks, digest};
 
 /// What should be true of the cluster for one object. It is only data.
 ///
@@ -16,6 +16,7 @@ pub struct Plan {
     pub(crate) children: Vec<Child>,
     pub(crate) kept: Vec<(Kind, String)>,
     pub(crate) effects: Vec<Effect>,
+    pub(crate) announcements: Vec<(&'static str, String)>,
     pub(crate) again_after: Option<Duration>,
 }
 
@@ -23,14 +24,25 @@ pub struct Plan {
 #[derive(Debug)]
 pub(crate) struct Effect {
     pub kind: Kind,
+    /// The owner's, if `None`.
+    pub namespace: Option<String>,
     pub name: String,
     pub action: Action,
 }
 
 #[derive(Debug)]
 pub(crate) enum Action {
-    Edit { resource_version: String, patch: Value },
-    Remove { uid: String, grace: Duration },
+    Create(Value),
+    Edit { resource_version: String, edit: Edit },
+    Hint { uid: String, patch: Value },
+    Remove { uid: String, grace: Option<Duration> },
+}
+
+#[derive(Debug)]
+pub(crate) enum Edit {
+    Merge(Value),
+    Set { pointer: String, value: Value },
+    Scale(u32),
 }
 
 impl Plan {
@@ -60,12 +72,66 @@ impl Plan {
     /// Changes named fields of someone else's object in the same namespace, by a JSON merge patch.
     /// If the object is no longer at `resource_version`, nothing is written and the plan is made again.
     pub fn edit<K: Object>(self, name: &str, resource_version: &str, patch: Value) -> Self {
-        self.effect::<K>(name, Action::Edit { resource_version: resource_version.to_owned(), patch })
+        self.effect(
+            Kind::of::<K>(),
+            None,
+            name,
+            Action::Edit { resource_version: resource_version.to_owned(), edit: Edit::Merge(patch) },
+        )
+    }
+
+    /// The same, in any namespace. Take care that a tenant cannot aim it at another's objects.
+    pub fn edit_at<K: Object>(self, key: &Key, resource_version: &str, patch: Value) -> Self {
+        self.edit_of(Kind::of::<K>(), key, resource_version, Edit::Merge(patch))
+    }
+
+    /// The same for one field, named by a JSON pointer, so that it may be inside a list.
+    pub fn set_at<K: Object>(self, key: &Key, resource_version: &str, pointer: &str, value: Value) -> Self {
+        self.edit_of(Kind::of::<K>(), key, resource_version, Edit::Set { pointer: pointer.to_owned(), value })
+    }
+
+    /// The same for a replica count, through the scale subresource.
+    pub fn scale(self, object: &Scalable, replicas: u32) -> Self {
+        self.edit_of(object.kind.clone(), &object.key, &object.resource_version, Edit::Scale(replicas))
+    }
+
+    /// A merge patch of any version of the object with this `uid`. If it fails, the plan goes on without it.
+    pub fn hint_at<K: Object>(self, key: &Key, uid: &str, patch: Value) -> Self {
+        self.effect(
+            Kind::of::<K>(),
+            Some(key.namespace()),
+            key.name(),
+            Action::Hint { uid: uid.to_owned(), patch },
+        )
+    }
+
+    /// Creates an object in the same namespace and lets it go: it is never repaired, and outlives its maker.
+    pub fn create<K: Object>(self, mut object: Value) -> Self {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        (object["apiVersion"], object["kind"]) = (K::api_version(&()).into(), K::kind(&()).into());
+        self.effect(Kind::of::<K>(), None, &name, Action::Create(object))
+    }
+
+    /// Records a Normal Event once the whole plan has been carried out. Every pass that plans one
+    /// records one, so announce only what the plan changes.
+    pub fn announce(mut self, reason: &'static str, message: impl Into<String>) -> Self {
+        self.announcements.push((reason, message.into()));
+        self
     }
 
     /// Deletes an object in the same namespace that is not a child, such as a pod, if it still has this `uid`.
     pub fn remove<K: Object>(self, name: &str, uid: &str, grace: Duration) -> Self {
-        self.effect::<K>(name, Action::Remove { uid: uid.to_owned(), grace })
+        self.effect(Kind::of::<K>(), None, name, Action::Remove { uid: uid.to_owned(), grace: Some(grace) })
+    }
+
+    /// The same, in any namespace, and with the object's own grace period.
+    pub fn remove_at<K: Object>(self, key: &Key, uid: &str) -> Self {
+        self.effect(
+            Kind::of::<K>(),
+            Some(key.namespace()),
+            key.name(),
+            Action::Remove { uid: uid.to_owned(), grace: None },
+        )
     }
 
     /// Plans again after this long, even if nothing happens. The soonest request counts.
@@ -74,8 +140,22 @@ impl Plan {
         self
     }
 
-    fn effect<K: Object>(mut self, name: &str, action: Action) -> Self {
-        self.effects.push(Effect { kind: Kind::of::<K>(), name: name.to_owned(), action });
+    fn edit_of(self, kind: Kind, key: &Key, resource_version: &str, edit: Edit) -> Self {
+        self.effect(
+            kind,
+            Some(key.namespace()),
+            key.name(),
+            Action::Edit { resource_version: resource_version.to_owned(), edit },
+        )
+    }
+
+    fn effect(mut self, kind: Kind, namespace: Option<&str>, name: &str, action: Action) -> Self {
+        self.effects.push(Effect {
+            kind,
+            namespace: namespace.map(String::from),
+            name: name.to_owned(),
+            action,
+        });
         self
     }
 }

@@ -30,7 +30,12 @@ impl Grants {
     pub(crate) fn allow(&mut self, kind: &Kind, subresource: Option<&str>, verbs: &[&'static str]) {
         let plural = &kind.resource.plural;
         let resource = subresource.map_or_else(|| plural.clone(), |part| format!("{plural}/{part}"));
-        self.0.entry((kind.resource.group.clone(), resource)).or_default().verbs.extend(verbs);
+        self.allow_resource(&kind.resource.group, &resource, verbs);
+    }
+
+    /// `*` stands for any group or resource.
+    pub(crate) fn allow_resource(&mut self, group: &str, resource: &str, verbs: &[&'static str]) {
+        self.0.entry((group.to_owned(), resource.to_owned())).or_default().verbs.extend(verbs);
     }
 
     /// Lets us see this one CRD come and go.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
-use crate::cache::Raw;
+use crate::cache::{Raw, Recorders};
 use crate::key::Kind;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
@@ -24,6 +24,7 @@ pub(crate) struct Server {
     pub metrics: Metrics,
     pub field_manager: &'static str,
     pub minor_version: Arc<OnceCell<u32>>,
+    pub recorders: Recorders,
 }
 
 pub(crate) enum Write<'a> {
@@ -31,6 +32,12 @@ pub(crate) enum Write<'a> {
     Apply(&'a Value),
     /// A JSON merge patch that takes effect only on this resource version.
     Merge(&'a str, Value),
+    /// One field, by its JSON pointer, on this resource version.
+    Set(&'a str, &'a str, &'a Value),
+    /// The scale subresource, on this resource version.
+    Scale(&'a str, u32),
+    /// A JSON merge patch of any version of the object with this uid.
+    Hint(&'a str, Value),
     /// The whole status, on this resource version.
     Status(&'a str, &'a Value),
     Delete {
@@ -41,7 +48,11 @@ pub(crate) enum Write<'a> {
 
 impl Server {
     pub(crate) async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Raw>, Error> {
-        match self.send(Method::GET, &object_url(kind, key), "application/json", Vec::new()).await {
+        self.get_at(&object_url(kind, key)).await
+    }
+
+    pub(crate) async fn get_at(&self, url: &str) -> Result<Option<Raw>, Error> {
+        match self.send(Method::GET, url, "application/json", Vec::new()).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer.map(Some),
         }
@@ -66,19 +77,35 @@ impl Server {
                 patch["metadata"]["resourceVersion"] = version.into();
                 ("patch", Method::PATCH, format!("{url}?{manager}"), "merge-patch+json", patch.to_string())
             }
-            Write::Status(version, status) => {
-                let patch = json!([
-                    { "op": "replace", "path": "/metadata/resourceVersion", "value": version },
-                    { "op": "add", "path": "/status", "value": status },
-                ]);
+            Write::Hint(uid, mut patch) => {
+                patch["metadata"]["uid"] = uid.into();
+                ("patch", Method::PATCH, format!("{url}?{manager}"), "merge-patch+json", patch.to_string())
+            }
+            Write::Set(version, pointer, value) => (
+                "patch",
+                Method::PATCH,
+                format!("{url}?{manager}"),
+                "json-patch+json",
+                setting(version, pointer, value),
+            ),
+            Write::Scale(version, replicas) => {
+                let patch =
+                    json!({ "metadata": { "resourceVersion": version }, "spec": { "replicas": replicas } });
                 (
-                    "status",
+                    "scale",
                     Method::PATCH,
-                    format!("{url}/status?{manager}"),
-                    "json-patch+json",
+                    format!("{url}/scale?{manager}"),
+                    "merge-patch+json",
                     patch.to_string(),
                 )
             }
+            Write::Status(version, status) => (
+                "status",
+                Method::PATCH,
+                format!("{url}/status?{manager}"),
+                "json-patch+json",
+                setting(version, "/status", status),
+            ),
             Write::Delete { uid, grace } => {
                 let options = json!({
                     "preconditions": { "uid": uid },
@@ -107,13 +134,21 @@ pub(crate) async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -
     Ok(tokio::time::timeout(TIMEOUT, request).await.map_err(|_| Error::Timeout)??)
 }
 
+fn setting(version: &str, pointer: &str, value: &Value) -> String {
+    let patch = json!([
+        { "op": "replace", "path": "/metadata/resourceVersion", "value": version },
+        { "op": "add", "path": pointer, "value": value },
+    ]);
+    patch.to_string()
+}
+
 /// Names come from users' specs, and must not be able to reach another path.
-fn object_url(kind: &Kind, key: &Key) -> String {
+pub(crate) fn object_url(kind: &Kind, key: &Key) -> String {
     let safe = Key::new(&escape(key.namespace()), &escape(key.name()));
     format!("{}/{}", kind.collection_url(&safe), safe.name())
 }
 
-fn escape(segment: &str) -> String {
+pub(crate) fn escape(segment: &str) -> String {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.');
     segment
         .bytes()

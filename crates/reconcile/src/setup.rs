@@ -5,12 +5,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::cache::{ChildCache, Children, Need, Projection, ReferenceCache, References, Related, Watches};
+use crate::cache::{
+    Catalog, ChildCache, Children, Need, Projection, Recorders, ReferenceCache, References, Related, Watches,
+};
 use crate::key::Kind;
 use crate::lease::Leadership;
 use crate::queue::{Priority, Queue};
 use crate::rights::Grants;
-use crate::{Key, Object, Reader};
+use crate::{GroupReader, Key, Object, Reader, Scales};
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -27,7 +29,7 @@ pub struct Setup<'a> {
     pub(crate) grants: &'a mut Grants,
     pub(crate) background: &'a mut Vec<BoxFuture<'static, ()>>,
     pub(crate) children: Vec<Arc<ChildCache>>,
-    pub(crate) references: Vec<Arc<ReferenceCache>>,
+    pub(crate) recorders: &'a Recorders,
 }
 
 impl Setup<'_> {
@@ -56,8 +58,39 @@ impl Setup<'_> {
         self.grants.allow(&kind, None, &["get", "list", "watch"]);
         let cache = ReferenceCache::new(kind.clone(), Projection::of(project), &self.queue);
         self.watches.add(&kind, None, self.need(&kind), cache.clone(), self.grants);
-        self.references.push(cache.clone());
+        self.recorders.add(kind, cache.clone());
         References::new(cache)
+    }
+
+    /// Keeps what `project` makes of every object of this kind, whoever made it, to be searched.
+    /// A change wakes those whose last search it would alter. The process's other controllers may share it.
+    pub fn catalogs<K: Object, P: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        project: fn(K) -> Option<P>,
+    ) -> Catalog<P> {
+        let kind = Kind::of::<K>();
+        self.grants.allow(&kind, None, &["get", "list", "watch"]);
+        let catalog = Catalog::new(project);
+        self.watches.add(&kind, None, self.need(&kind), catalog.sink(), self.grants);
+        self.recorders.add(kind, catalog.recorder());
+        catalog
+    }
+
+    /// `gather` may read the scale of any kind, and plans may [`scale`](crate::Plan::scale) it.
+    pub fn scales(&mut self) -> Scales {
+        self.grants.allow_resource("*", "*/scale", &["get", "patch"]);
+        Scales(())
+    }
+
+    /// The controller may read anything in this API group, such as `metrics.k8s.io`.
+    pub fn reads_group(&mut self, group: &'static str) -> GroupReader {
+        self.grants.allow_resource(group, "*", &["get", "list"]);
+        GroupReader(group)
+    }
+
+    /// Plans may [`create`](crate::Plan::create) this kind.
+    pub fn creates<K: Object>(&mut self) {
+        self.grants.allow(&Kind::of::<K>(), None, &["create"]);
     }
 
     /// Watches objects that children make, such as pods. They must carry this controller's
@@ -116,8 +149,8 @@ impl Setup<'_> {
 /// A background source's way to its controller.
 #[derive(Clone, Debug)]
 pub struct Waker {
-    queue: Arc<Queue>,
-    leadership: Leadership,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) leadership: Leadership,
 }
 
 impl Waker {

@@ -98,12 +98,25 @@ pub(crate) fn carried_over(stored: &Value, conditions: &Conditions) -> Value {
     fields
 }
 
+/// What an Event says.
+pub(crate) struct Notice<'a> {
+    pub event_type: &'static str,
+    pub reason: &'a str,
+    pub message: String,
+}
+
+impl<'a> Notice<'a> {
+    pub(crate) fn of(problem: &'a Problem) -> Self {
+        Self { event_type: "Warning", reason: problem.reason(), message: problem.to_string() }
+    }
+}
+
 pub(crate) fn event(
     controller: &str,
     kind: &Kind,
     key: &Key,
     object: &Stored,
-    problem: &Problem,
+    notice: &Notice<'_>,
     now: Timestamp,
 ) -> Value {
     json!({
@@ -117,9 +130,9 @@ pub(crate) fn event(
             "name": key.name(),
             "uid": object.uid,
         },
-        "type": "Warning",
-        "reason": problem.reason(),
-        "message": problem.to_string(),
+        "type": notice.event_type,
+        "reason": notice.reason,
+        "message": notice.message,
         "source": { "component": controller },
         "reportingComponent": controller,
         "firstTimestamp": Time(now),

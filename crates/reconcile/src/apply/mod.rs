@@ -1,6 +1,7 @@
 //! Carries out a plan, with no request where the cluster matches it already.
 
 mod child;
+mod effect;
 mod fingerprint;
 pub(crate) mod marks;
 mod ownership;
@@ -19,9 +20,9 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde_json::Value;
 
-use crate::cache::{ChildCache, ReferenceCache};
+use crate::cache::ChildCache;
 use crate::key::Kind;
-use crate::plan::{Action, Effect};
+
 use crate::server::{Server, Write};
 use crate::{ChildOutcome, Controller, Error, Key, Outcome, Plan, Problem, State};
 
@@ -54,7 +55,7 @@ pub(crate) struct Applier<'a> {
     server: &'a Server,
     owner: Owner<'a>,
     children: &'a [Arc<ChildCache>],
-    references: &'a [Arc<ReferenceCache>],
+
     settled: &'a mut Vec<Settled>,
     pub wrote: bool,
     pub must_retry: bool,
@@ -66,19 +67,10 @@ impl<'a> Applier<'a> {
         server: &'a Server,
         owner: Owner<'a>,
         children: &'a [Arc<ChildCache>],
-        references: &'a [Arc<ReferenceCache>],
+
         settled: &'a mut Vec<Settled>,
     ) -> Self {
-        Self {
-            server,
-            owner,
-            children,
-            references,
-            settled,
-            wrote: false,
-            must_retry: false,
-            again_after: None,
-        }
+        Self { server, owner, children, settled, wrote: false, must_retry: false, again_after: None }
     }
 
     /// Fails only if the plan is out of date or the lease is lost. Other failures are in the outcome.
@@ -103,6 +95,9 @@ impl<'a> Applier<'a> {
         }
         let unwanted = self.prune(&plan).await?;
         outcome.failure = self.take_effect(&plan.effects).await?.or(unwanted);
+        if outcome.is_complete() {
+            outcome.announced = plan.announcements;
+        }
         Ok(outcome)
     }
 
@@ -125,28 +120,6 @@ impl<'a> Applier<'a> {
                         .map(Some);
                 }
                 cache.store.forget(&key);
-            }
-        }
-        Ok(None)
-    }
-
-    async fn take_effect(&mut self, effects: &[Effect]) -> Result<Option<State>, Error> {
-        for Effect { kind, name, action } in effects {
-            let key = kind.key(self.owner.key.namespace(), name);
-            let result = match action {
-                Action::Remove { uid, grace } => self.delete(kind, &key, uid, Some(*grace)).await,
-                Action::Edit { resource_version, patch } => self
-                    .write(kind, &key, Write::Merge(resource_version, patch.clone()))
-                    .await
-                    .map(|answer| {
-                        self.references
-                            .iter()
-                            .filter(|cache| cache.kind == *kind)
-                            .for_each(|cache| cache.record(&answer));
-                    }),
-            };
-            if let Err(error) = result {
-                return self.failed(&format!("changing the {} {name}", kind.name()), error).map(Some);
             }
         }
         Ok(None)

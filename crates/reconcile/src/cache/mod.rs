@@ -1,18 +1,22 @@
 //! What we know of the cluster: watches, and the small caches that they feed.
 
+mod catalog;
 mod children;
 mod objects;
 mod raw;
+mod recorders;
 mod references;
 mod related;
 mod store;
 mod watch;
 
+pub use catalog::{Catalog, Listed};
 pub use children::Children;
 pub(crate) use children::{ChildCache, Controlling, LiveChild};
 pub(crate) use objects::{ObjectCache, Stored};
 pub(crate) use raw::{Projection, Raw};
-pub(crate) use references::{Interest, ReferenceCache};
+pub(crate) use recorders::{Recorder, Recorders};
+pub(crate) use references::ReferenceCache;
 pub use references::{Reference, References};
 pub use related::Related;
 pub(crate) use watch::{Need, PAGE_SIZE, Watches};

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::raw::View;
 use super::watch::{Change, Scope, Sink, forbidden};
-use super::{Projection, Raw};
-use crate::key::Kind;
+use super::{Projection, Raw, Recorder};
+use crate::key::{Kind, could_be_a_name};
 use crate::queue::{Priority, Queue};
 use crate::{Context, Error, Key, Problem};
 
@@ -54,19 +54,17 @@ impl<P: Send + Sync + 'static> References<P> {
         name: &str,
     ) -> Result<Reference<P>, Error> {
         let cache = &self.cache;
-        let impossible =
-            |part: &str| matches!(part, "" | "." | "..") || part.len() > 253 || part.contains(['/', '%']);
-        if impossible(name) || (cache.kind.namespaced && impossible(namespace)) {
+        if !could_be_a_name(name) || (cache.kind.namespaced && !could_be_a_name(namespace)) {
             return Ok(Reference::Missing);
         }
         let key = cache.kind.key(namespace, name);
         let (interest, mut known, coverage) = cache.register(&key, &context.key);
-        context.gathered.lock().interests.push(interest);
+        context.gathered.lock().interests.push(Box::new(interest));
         match coverage {
             Coverage::Watched => {}
             Coverage::Unavailable(problem) => return Ok(Reference::Unavailable(problem)),
             Coverage::Unwatched => {
-                context.gathered.lock().again_after = Some(UNWATCHED_POLL);
+                context.poll(UNWATCHED_POLL);
                 known = Known::Nothing;
             }
         }
@@ -133,7 +131,7 @@ enum Coverage {
 }
 
 /// Keeps an object cached, and its user woken, until dropped.
-pub(crate) struct Interest {
+struct Interest {
     cache: Arc<ReferenceCache>,
     key: Key,
     user: Key,
@@ -156,11 +154,6 @@ impl Drop for Interest {
 impl ReferenceCache {
     pub(crate) fn new(kind: Kind, projection: Projection, queue: &Arc<Queue>) -> Arc<Self> {
         Arc::new(Self { kind, projection, queue: queue.clone(), inner: Mutex::default() })
-    }
-
-    /// Takes in a version from the watch or from our own edit, if anybody refers to the object.
-    pub(crate) fn record(&self, raw: &Raw) {
-        self.take(&Scope(None), Change::Changed(raw));
     }
 
     fn register(self: &Arc<Self>, key: &Key, user: &Key) -> (Interest, Known, Coverage) {
@@ -193,6 +186,12 @@ impl ReferenceCache {
     fn set(&self, slot: &mut Slot, known: Known) {
         slot.known = known;
         slot.users.keys().for_each(|user| self.queue.push(user.clone(), Priority::Event));
+    }
+}
+
+impl Recorder for ReferenceCache {
+    fn record(&self, raw: &Raw) {
+        self.take(&Scope(None), Change::Changed(raw));
     }
 }
 

@@ -76,6 +76,27 @@ impl<T: Owned> Store<T> {
         self.0.lock().entries.values().map(|entry| entry.value.clone()).collect()
     }
 
+    /// In one namespace, or in all.
+    pub(crate) fn filtered(
+        &self,
+        namespace: Option<&str>,
+        keep: impl Fn(&Key, &T) -> bool,
+    ) -> Vec<(Key, Arc<T>)> {
+        let inner = self.0.lock();
+        let from = inner.entries.range(namespace.map_or(Key::least(), |namespace| Key::new(namespace, ""))..);
+        let within =
+            from.take_while(|(key, _)| namespace.is_none_or(|namespace| key.namespace() == namespace));
+        within
+            .filter(|(key, entry)| keep(key, &entry.value))
+            .map(|(key, entry)| (key.clone(), entry.value.clone()))
+            .collect()
+    }
+
+    /// Whether any watch covers this key.
+    pub(crate) fn is_watched(&self, key: &Key) -> bool {
+        self.0.lock().feeds.keys().any(|scope| scope.covers(key))
+    }
+
     /// Why the kind cannot be had where this key is, if it cannot.
     pub(crate) fn unavailable(&self, key: &Key) -> Option<Problem> {
         self.0.lock().feeds.iter().find(|(scope, _)| scope.covers(key))?.1.unavailable.clone()

@@ -1,0 +1,85 @@
+//! Changes to objects that are not children.
+
+use std::collections::HashMap;
+
+use super::Applier;
+use crate::key::Kind;
+use crate::plan::{Action, Edit, Effect};
+use crate::server::Write;
+use crate::{Error, Key, Problem, State};
+
+/// For each object that this plan has edited, the version that the plan saw and the one that it made.
+type Versions = HashMap<(Kind, Key), (String, String)>;
+
+impl Applier<'_> {
+    /// In order, until one fails.
+    pub(super) async fn take_effect(&mut self, effects: &[Effect]) -> Result<Option<State>, Error> {
+        let mut versions = Versions::new();
+        for Effect { kind, namespace, name, action } in effects {
+            let key = kind.key(namespace.as_deref().unwrap_or(self.owner.key.namespace()), name);
+            let Err(error) = self.act(kind, &key, action, &mut versions).await else { continue };
+            let what = format!("the {} {name}", kind.name());
+            match action {
+                Action::Hint { .. } if !matches!(error, Error::NotLeader) => {
+                    tracing::warn!(
+                        error = error.explanation(),
+                        "cannot change {what}; going on without that"
+                    );
+                }
+                Action::Create(_) if error.code() == Some(409) => {
+                    self.must_retry = true;
+                    let fix = format!("delete it, or give this {} another name", self.owner.kind.name());
+                    return Ok(Some(State::Waiting(Problem::new(
+                        "NameTaken",
+                        format!("{what} already exists"),
+                        fix,
+                    ))));
+                }
+                Action::Create(_) => return self.failed(&format!("creating {what}"), error).map(Some),
+                _ => return self.failed(&format!("changing {what}"), error).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn act(
+        &mut self,
+        kind: &Kind,
+        key: &Key,
+        action: &Action,
+        versions: &mut Versions,
+    ) -> Result<(), Error> {
+        let recorders = self.server.recorders.of(kind);
+        let answer = match action {
+            Action::Remove { uid, grace } => {
+                self.delete(kind, key, uid, *grace).await?;
+                recorders.iter().for_each(|recorder| recorder.forget(key));
+                None
+            }
+            Action::Create(object) => Some(self.write(kind, key, Write::Create(object)).await?),
+            Action::Hint { uid, patch } => {
+                Some(self.write(kind, key, Write::Hint(uid, patch.clone())).await?)
+            }
+            Action::Edit { resource_version: seen, edit } => {
+                let place = (kind.clone(), key.clone());
+                let version =
+                    versions.get(&place).filter(|(from, _)| from == seen).map_or(seen, |(_, made)| made);
+                let write = match edit {
+                    Edit::Merge(patch) => Write::Merge(version, patch.clone()),
+                    Edit::Set { pointer, value } => Write::Set(version, pointer, value),
+                    Edit::Scale(replicas) => Write::Scale(version, *replicas),
+                };
+                let answer = self.write(kind, key, write).await?;
+                versions.insert(place, (seen.clone(), answer.resource_version().to_owned()));
+                match edit {
+                    Edit::Scale(_) if recorders.is_empty() => None,
+                    // The answer is only a Scale, and the next pass must not act on the old count.
+                    Edit::Scale(_) => self.server.get(kind, key).await.ok().flatten(),
+                    _ => Some(answer),
+                }
+            }
+        };
+        answer.iter().for_each(|answer| recorders.iter().for_each(|recorder| recorder.record(answer)));
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! A little of every object of a kind, for searches that no name or owner can answer.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::store::{News, Owned, Store};
+use super::watch::{Change, Scope, Sink};
+use super::{Raw, Recorder, Reference};
+use crate::key::Kind;
+use crate::queue::{Priority, Queue};
+use crate::{Context, Key, Object, Problem};
+
+/// A handle on every object of a kind. See [`Setup::catalogs`](crate::Setup::catalogs).
+pub struct Catalog<P>(Arc<Cache<P>>);
+
+/// An object in a [`Catalog`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Listed<P> {
+    /// Its namespace and name.
+    pub key: Key,
+    /// What was kept of it.
+    pub view: Arc<P>,
+    /// Orders objects of any kinds by when this process first saw them.
+    pub arrival: u64,
+}
+
+type Filter<P> = dyn Fn(&Key, &P) -> bool + Send + Sync;
+type Project<P> = dyn Fn(&Raw) -> Option<P> + Send + Sync;
+
+struct Cache<P> {
+    kind: Kind,
+    project: Box<Project<P>>,
+    store: Store<Entry<P>>,
+    searches: Mutex<Searches<P>>,
+}
+
+struct Entry<P> {
+    view: Arc<P>,
+    arrival: u64,
+}
+
+struct Searches<P> {
+    made: u64,
+    live: HashMap<u64, Search<P>>,
+}
+
+struct Search<P> {
+    filter: Arc<Filter<P>>,
+    user: Key,
+    queue: Arc<Queue>,
+}
+
+/// Ends a search when dropped.
+struct Interest<P>(Arc<Cache<P>>, u64);
+
+impl<P> Drop for Interest<P> {
+    fn drop(&mut self) {
+        self.0.searches.lock().live.remove(&self.1);
+    }
+}
+
+impl<P> Owned for Entry<P> {
+    fn owner(&self) -> Option<&Key> {
+        None
+    }
+}
+
+impl<P: PartialEq + Send + Sync + 'static> Catalog<P> {
+    pub(crate) fn new<K: Object>(project: fn(K) -> Option<P>) -> Self {
+        // One object that trips a controller's code must not end the watch for all.
+        let project = move |raw: &Raw| catch_unwind(AssertUnwindSafe(|| project(raw.decode()?))).ok()?;
+        let searches = Mutex::new(Searches { made: 0, live: HashMap::new() });
+        Self(Arc::new(Cache {
+            kind: Kind::of::<K>(),
+            project: Box::new(project),
+            store: Store::new(),
+            searches,
+        }))
+    }
+
+    pub(crate) fn sink(&self) -> Arc<dyn Sink> {
+        self.0.clone()
+    }
+
+    pub(crate) fn recorder(&self) -> Arc<dyn Recorder> {
+        self.0.clone()
+    }
+
+    /// One object, in any namespace. Take care that the status does not tell a tenant more than they may know.
+    pub fn get(&self, context: &Context, key: &Key) -> Reference<P> {
+        let wanted = key.clone();
+        self.follow(context, Arc::new(move |key, _| *key == wanted));
+        let store = &self.0.store;
+        let unwatched = || {
+            let evidence =
+                format!("the controller does not watch the namespace of the {} {key}", self.0.kind.name());
+            Problem::new("NamespaceNotWatched", evidence, "add it to the controller's --watch-namespace")
+        };
+        match store.unavailable(key).or_else(|| (!store.is_watched(key)).then(unwatched)) {
+            Some(problem) => Reference::Unavailable(problem),
+            None => store.get(key).map_or(Reference::Missing, |entry| Reference::Found(entry.view.clone())),
+        }
+    }
+
+    /// Those that `filter` accepts, in one namespace or in all, by name. A kind that is not installed has none.
+    pub fn find(
+        &self,
+        context: &Context,
+        namespace: Option<&str>,
+        filter: impl Fn(&Key, &P) -> bool + Send + Sync + 'static,
+    ) -> Vec<Listed<P>> {
+        let only = namespace.map(String::from);
+        let filter: Arc<Filter<P>> = Arc::new(move |key, view| {
+            only.as_ref().is_none_or(|only| only == key.namespace()) && filter(key, view)
+        });
+        self.follow(context, filter.clone());
+        let found = self.0.store.filtered(namespace, |key, entry| filter(key, &entry.view));
+        found
+            .into_iter()
+            .map(|(key, entry)| Listed { key, view: entry.view.clone(), arrival: entry.arrival })
+            .collect()
+    }
+
+    fn follow(&self, context: &Context, filter: Arc<Filter<P>>) {
+        let mut searches = self.0.searches.lock();
+        searches.made += 1;
+        let id = searches.made;
+        searches.live.insert(id, Search { filter, user: context.key.clone(), queue: context.queue.clone() });
+        context.gathered.lock().interests.push(Box::new(Interest(self.0.clone(), id)));
+    }
+}
+
+impl<P: PartialEq> Cache<P> {
+    fn entry(&self, raw: &Raw, known: Option<&Entry<P>>) -> Option<Entry<P>> {
+        Some(Entry {
+            view: Arc::new((self.project)(raw)?),
+            arrival: known.map_or(raw.revision(), |known| known.arrival),
+        })
+    }
+
+    fn tell(&self, key: &Key, before: Option<Arc<Entry<P>>>, after: Option<Arc<Entry<P>>>) {
+        let views = [&before, &after].map(|entry| entry.as_ref().map(|entry| &*entry.view));
+        if views[0] != views[1] {
+            self.wake(|search| views.iter().flatten().any(|view| (search.filter)(key, view)));
+        }
+    }
+
+    fn wake(&self, concerns: impl Fn(&Search<P>) -> bool) {
+        for search in self.searches.lock().live.values().filter(|search| concerns(search)) {
+            search.queue.push(search.user.clone(), Priority::Event);
+        }
+    }
+}
+
+impl<P: PartialEq + Send + Sync> Sink for Cache<P> {
+    fn take(&self, scope: &Scope, change: Change<'_>) {
+        let known = match change {
+            Change::Listed(raw) | Change::Changed(raw) => self.store.get(&raw.key()),
+            _ => None,
+        };
+        let somewhere = Key::new(scope.0.as_deref().unwrap_or_default(), "");
+        let was_unavailable = self.store.unavailable(&somewhere);
+        for News { key, before, after, .. } in
+            self.store.take(scope, change, |raw| self.entry(raw, known.as_deref()))
+        {
+            self.tell(&key, before, after);
+        }
+        if self.store.unavailable(&somewhere) != was_unavailable {
+            self.wake(|_| true);
+        }
+    }
+}
+
+impl<P: PartialEq + Send + Sync> Recorder for Cache<P> {
+    fn record(&self, raw: &Raw) {
+        let (key, known) = (raw.key(), self.store.get(&raw.key()));
+        if let Some(entry) = self.entry(raw, known.as_deref()).filter(|_| self.store.is_watched(&key)) {
+            self.store.record(raw, Arc::new(entry));
+            self.tell(&key, known, self.store.get(&key));
+        }
+    }
+
+    fn forget(&self, key: &Key) {
+        let known = self.store.get(key);
+        self.store.forget(key);
+        self.tell(key, known, None);
+    }
+}

@@ -1,0 +1,30 @@
+//! The caches of others' objects, which hear of our own writes ahead of their watches.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Raw;
+use crate::Key;
+use crate::key::Kind;
+
+pub(crate) trait Recorder: Send + Sync {
+    fn record(&self, raw: &Raw);
+
+    fn forget(&self, _key: &Key) {}
+}
+
+type OfAKind = (Kind, Arc<dyn Recorder>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Recorders(Arc<Mutex<Vec<OfAKind>>>);
+
+impl Recorders {
+    pub(crate) fn add(&self, kind: Kind, recorder: Arc<dyn Recorder>) {
+        self.0.lock().push((kind, recorder));
+    }
+
+    pub(crate) fn of(&self, kind: &Kind) -> Vec<Arc<dyn Recorder>> {
+        self.0.lock().iter().filter(|entry| entry.0 == *kind).map(|entry| entry.1.clone()).collect()
+    }
+}
