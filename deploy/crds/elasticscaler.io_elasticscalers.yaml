@@ -192,18 +192,12 @@ spec:
                                       format: int32
                                       type: integer
                                     averageValue:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `AverageValue`: what one replica should carry."
                                       x-kubernetes-int-or-string: true
                                     type:
                                       description: "`Utilization`, `AverageValue` or `Value`."
                                       type: string
                                     value:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `Value`: the metric's own level, such as a latency."
                                       x-kubernetes-int-or-string: true
                                   required:
@@ -228,9 +222,6 @@ spec:
                                   minimum: 1.0
                                   type: integer
                                 target:
-                                  anyOf:
-                                  - {}
-                                  - {}
                                   description: "What one pod should carry at most, such as `8`. Put a fraction in quotes: `\"0.8\"`."
                                   x-kubernetes-int-or-string: true
                               required:
@@ -293,18 +284,12 @@ spec:
                                       format: int32
                                       type: integer
                                     averageValue:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `AverageValue`: what one replica should carry."
                                       x-kubernetes-int-or-string: true
                                     type:
                                       description: "`Utilization`, `AverageValue` or `Value`."
                                       type: string
                                     value:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `Value`: the metric's own level, such as a latency."
                                       x-kubernetes-int-or-string: true
                                   required:
@@ -338,9 +323,6 @@ spec:
                                     `metricsName`.
                                   type: string
                                 target:
-                                  anyOf:
-                                  - {}
-                                  - {}
                                   description: What one replica should carry.
                                   x-kubernetes-int-or-string: true
                               required:
@@ -362,18 +344,12 @@ spec:
                                       format: int32
                                       type: integer
                                     averageValue:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `AverageValue`: what one replica should carry."
                                       x-kubernetes-int-or-string: true
                                     type:
                                       description: "`Utilization`, `AverageValue` or `Value`."
                                       type: string
                                     value:
-                                      anyOf:
-                                      - {}
-                                      - {}
                                       description: "For `Value`: the metric's own level, such as a latency."
                                       x-kubernetes-int-or-string: true
                                   required:

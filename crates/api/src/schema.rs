@@ -41,5 +41,5 @@ fn tidy(schema: &mut JSONSchemaProps) {
 
 /// A quantity, as Kubernetes' own kinds have it. The controller checks the text.
 pub(crate) fn int_or_string(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "anyOf": [{ "type": "integer" }, { "type": "string" }], "x-kubernetes-int-or-string": true })
+    json_schema!({  "x-kubernetes-int-or-string": true })
 }

@@ -126,7 +126,7 @@ fn trade_off(area: &Area<'_>, title: &str, curves: &[Curve]) -> Drawn {
         4,
         GREY.into(),
     ))?;
-    for (curve, colour) in curves.iter().zip(COLOURS) {
+    for (curve, colour) in curves.iter().zip(COLOURS).filter(|(curve, _)| !curve.points.is_empty()) {
         let style = (if curve.is_fixed() { GREY } else { colour }).stroke_width(2);
         let shown = curve.points.iter().filter(|point| point.gpu_hours >= least);
         let points = shown.map(|point| (point.gpu_hours, 100.0 * point.kept_waiting.max(LEAST_SHARE)));

@@ -45,7 +45,7 @@ impl Strategy {
 
 impl Point {
     fn of(setting: f64, outcome: &Outcome) -> Self {
-        Self { setting, gpu_hours: outcome.replica_hours, kept_waiting: outcome.kept_waiting() }
+        Self { setting, gpu_hours: outcome.gpu_hours, kept_waiting: outcome.kept_waiting() }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::trace::Request;
 #[derive(Clone, Copy, Debug)]
 pub struct EngineModel {
     pub slots: u32,
+    pub gpus: u32,
     pub per_input_token: Duration,
     pub per_output_token: Duration,
     pub startup: Duration,
@@ -23,6 +24,7 @@ impl Default for EngineModel {
     fn default() -> Self {
         Self {
             slots: 8,
+            gpus: 1,
             per_input_token: Duration::from_micros(200),
             per_output_token: Duration::from_millis(30),
             startup: Duration::from_secs(120),

@@ -41,7 +41,7 @@ impl Strategy {
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    pub replica_hours: f64,
+    pub gpu_hours: f64,
     /// In seconds. A request that never found a replica waits for ever.
     waits: Vec<f32>,
     pub changes: u32,
@@ -127,7 +127,9 @@ impl Scenario {
         }
         // Requests that are held for a replica which is loading get it.
         engines.advance(Duration::from_secs(self.seconds()) + self.engine.startup);
-        outcome.replica_hours = outcome.replicas.iter().map(|count| f64::from(*count)).sum::<f64>() / 3600.0;
+        outcome.gpu_hours = outcome.replicas.iter().map(|count| f64::from(*count)).sum::<f64>()
+            * f64::from(self.engine.gpus)
+            / 3600.0;
         outcome.waits = engines.waits;
         outcome.waits.extend(engines.held.iter().map(|_| f32::INFINITY));
         outcome

@@ -28,6 +28,14 @@ impl Amount {
         quantity::millis(text).map(Self)
     }
 
+    pub fn from_thousandths(thousandths: u64) -> Self {
+        Self(thousandths.into())
+    }
+
+    pub fn thousandths(self) -> u128 {
+        self.0
+    }
+
     pub fn as_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }

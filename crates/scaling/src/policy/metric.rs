@@ -64,6 +64,15 @@ impl Source {
 }
 
 impl Metric {
+    /// Running plus waiting, from the engines.
+    pub fn requests(target: Amount) -> Self {
+        Self {
+            name: "requests".to_owned(),
+            source: Source::Engine { gauge: Gauge::Requests, port: None },
+            target,
+        }
+    }
+
     pub(super) fn of(metric: &api::Metric, path: &str) -> Result<Self, Problem> {
         let blocks = [
             (MetricType::Engine, "engine", metric.engine.is_some()),

@@ -17,7 +17,7 @@ const LEAP_YEAR: i16 = 2000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Cron {
-    zone: TimeZone,
+    pub zone: TimeZone,
     seconds: Values,
     minutes: Values,
     hours: Values,

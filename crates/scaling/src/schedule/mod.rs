@@ -6,7 +6,7 @@ mod field;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, Zoned};
 use slipway_api::tidal::Rule;
 use slipway_process::Problem;
 
@@ -103,6 +103,11 @@ impl Schedule {
     pub fn next_firing(&self, now: Timestamp) -> Option<Firing<'_>> {
         let firings = self.0.iter().filter_map(|entry| Some(entry.at(entry.cron.next(now)?)));
         firings.min_by_key(|firing| (firing.time, Reverse(firing.replicas)))
+    }
+
+    /// A firing's time in its rule's zone.
+    pub fn local(&self, firing: &Firing<'_>) -> Option<Zoned> {
+        Some(firing.time.to_zoned(self.0.iter().find(|entry| entry.name == firing.rule)?.cron.zone.clone()))
     }
 
     /// The first change of count after `now`, unless a great many firings come before it.

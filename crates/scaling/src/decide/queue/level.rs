@@ -1,8 +1,13 @@
 //! The level of a noisy load, and the size of its noise.
 
+use std::collections::VecDeque;
+use std::f64::consts::SQRT_2;
+
 /// Samples in the quick mean, which shows that the level has moved.
 const QUICK_SAMPLES: f64 = 20.0;
 const NOISE_SAMPLES: f64 = 300.0;
+/// Noise is measured between samples this far apart. They share few requests, and a step in the load comes between few of them.
+const NOISE_LAG: usize = 10;
 /// How many deviations the quick mean must be from the level to replace it. Being late to see a rise costs more.
 const RISE: f64 = 1.0;
 const FALL: f64 = 2.0;
@@ -15,6 +20,7 @@ pub(super) struct Level {
     quick: f64,
     variance: f64,
     samples: f64,
+    recent: VecDeque<f64>,
 }
 
 impl Level {
@@ -25,12 +31,14 @@ impl Level {
     /// `load` is in replicas, and `window` in samples.
     pub(super) fn add(&mut self, load: f64, window: f64) {
         let (deviation, quick_samples) = (self.deviation(), QUICK_SAMPLES.min(window));
-        if self.samples == 0.0 {
-            self.quick = load;
-        }
         self.samples += 1.0;
-        // A step in the load is not noise.
-        let surprise = (load - self.quick).abs().min(2.5 * deviation + 0.1);
+        self.recent.push_back(load);
+        let earlier = if self.recent.len() > NOISE_LAG {
+            self.recent.pop_front()
+        } else {
+            self.recent.front().copied()
+        };
+        let surprise = ((load - earlier.unwrap_or(load)).abs() / SQRT_2).min(2.5 * deviation + 0.1);
         self.variance += (surprise * surprise - self.variance) / self.samples.min(NOISE_SAMPLES);
         self.quick += (load - self.quick) / self.samples.min(quick_samples);
         self.weight = (self.weight + 1.0).min(window);

@@ -31,6 +31,10 @@ impl Queue {
             inputs.map(|((demand, metric), reading)| demand.need(metric, reading, moment, &self.settings));
         let need = needs.max_by_key(|need| need.replicas)?;
 
+        if need.replicas == 0 && moment.limits.min == 0 {
+            // It has waited for a delay of its own.
+            return moment.conclude(0, || format!("Queue: {need}"));
+        }
         let latest = if self.peaks.is_empty() { need.replicas.max(current) } else { need.replicas };
         self.peaks.retain(|(time, replicas)| *replicas > latest && now - time < self.settings.down_delay);
         self.peaks.push_back((now, latest));
