@@ -62,6 +62,7 @@ impl Lab {
             deploy.join("crds"),
             deploy.join("manifests/namespace.yaml"),
             deploy.join("manifests/vllm-controller-rbac.yaml"),
+            deploy.join("manifests/infernex-controller-rbac.yaml"),
         ];
         lab.apply_files(&ours, &[])?;
         lab.install_crds(&options.crds)?;

@@ -38,12 +38,15 @@ pub(crate) fn crds() -> Result<Generated> {
 }
 
 pub(crate) fn manifests() -> Result<Generated> {
-    let name = slipway_vllm_controller::PROCESS_NAME;
-    let rights = slipway_vllm_controller::manager(Default::default()).rights();
     let mut generated = Generated::new("gen-manifests", "deploy/manifests");
     generated.add("namespace.yaml", &[manifests::namespace()])?;
-    generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &rights))?;
-    generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
+    for (name, manager) in [
+        (slipway_vllm_controller::PROCESS_NAME, slipway_vllm_controller::manager(Default::default())),
+        (slipway_infernex_controller::PROCESS_NAME, slipway_infernex_controller::manager(Default::default())),
+    ] {
+        generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
+        generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
+    }
     Ok(generated)
 }
 

@@ -10,7 +10,7 @@ use slipway_replay::trace::{Request, Trace};
 use slipway_replay::{EngineModel, Scenario, Strategy};
 use slipway_scaling::Amount;
 use slipway_scaling::limits::Limits;
-use slipway_scaling::policy::{Algorithm, Gauge, Lead, LoadPolicy, Metric, Queue, Source};
+use slipway_scaling::policy::{Algorithm, Lead, LoadPolicy, Metric, Queue};
 use slipway_scaling::schedule::Schedule;
 
 const LIMITS: Limits = Limits { min: 1, max: 16 };
@@ -90,11 +90,7 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
 fn curves(requests: Vec<Request>, scheduled: bool) -> Result<Vec<Curve>> {
     let scenario =
         Scenario { requests, start: "2027-01-04T00:00:00Z".parse()?, engine: EngineModel::default() };
-    let metric = Metric {
-        name: "requests".to_owned(),
-        source: Source::Engine { gauge: Gauge::Requests, port: None },
-        target: Amount::whole(TARGET),
-    };
+    let metric = Metric::requests(Amount::whole(TARGET));
     let queue = Strategy {
         limits: LIMITS,
         load: Some(LoadPolicy { algorithm: Algorithm::Queue(Queue::default()), metrics: vec![metric] }),

@@ -6,6 +6,8 @@ mod fit;
 mod manifest;
 mod output;
 mod render;
+mod schedule;
+mod simulate;
 mod why;
 
 use std::io::{ErrorKind, Write};
@@ -19,10 +21,14 @@ use clap::Parser;
 enum Command {
     /// Print the objects that the controller would make of a manifest. Needs no cluster.
     Render(render::Flags),
-    /// Show where a service's chain from spec to route is broken, and how to mend it.
+    /// Show why a service is not serving or a scaler is not scaling, and how to mend it.
     Why(why::Flags),
     /// Estimate whether a model fits a GPU, and what would. Needs no cluster.
     Fit(fit::Flags),
+    /// List the changes that a Tidal's rules will make. Needs no cluster.
+    Schedule(schedule::Flags),
+    /// Replay a trace of requests through an ElasticScaler, in a simulator. Needs no cluster.
+    Simulate(simulate::Flags),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +36,8 @@ fn main() -> ExitCode {
         Command::Render(flags) => render::run(&flags),
         Command::Why(flags) => why::run(&flags),
         Command::Fit(flags) => fit::run(&flags),
+        Command::Schedule(flags) => schedule::run(&flags),
+        Command::Simulate(flags) => simulate::run(&flags),
     };
     let printed = answer.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
         // As after `| head`.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
+use slipway_api::VllmService;
 
-use crate::manifest;
+use crate::manifest::Manifests;
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -23,10 +24,10 @@ pub(crate) struct Flags {
 
 pub(crate) fn run(flags: &Flags) -> Result<String> {
     let mut children = Vec::new();
-    for mut found in manifest::read(&flags.files)? {
-        found.service.metadata.namespace.get_or_insert_with(|| flags.namespace.clone());
+    for mut found in Manifests::read(&flags.files)?.all::<VllmService>()? {
+        found.object.metadata.namespace.get_or_insert_with(|| flags.namespace.clone());
         children.extend(
-            slipway_vllm_controller::render(&found.service).map_err(|problem| found.locate(&problem))?,
+            slipway_vllm_controller::render(&found.object).map_err(|problem| found.locate(&problem))?,
         );
     }
     match flags.output {

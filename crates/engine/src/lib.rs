@@ -9,6 +9,7 @@ pub mod alerts;
 pub mod arguments;
 pub mod failure;
 pub mod fit;
+pub mod load;
 pub mod metrics;
 pub mod pod;
 pub mod secrets;

@@ -6,11 +6,12 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use slipway_api::VllmService;
 use slipway_engine::fit::{self, ENGINE_UTILIZATION, Precision, Setting, Shape, WORKING_BYTES};
 use slipway_process::quantity;
 use slipway_vllm_controller::{EngineLimits, engine_limits};
 
-use crate::manifest;
+use crate::manifest::Manifests;
 use crate::output::Format;
 
 const LONGEST_CONTEXT: u64 = u32::MAX as u64;
@@ -121,18 +122,16 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
 
 fn from_manifest(flags: &Flags) -> Result<(EngineLimits, Option<PathBuf>)> {
     let Some(file) = &flags.file else { return Ok(Default::default()) };
-    let all = manifest::read(std::slice::from_ref(file))?;
-    let chosen: Vec<_> = all
-        .iter()
-        .filter(|found| flags.name.is_none() || found.service.metadata.name == flags.name)
-        .collect();
+    let all = Manifests::read(std::slice::from_ref(file))?.all::<VllmService>()?;
+    let chosen: Vec<_> =
+        all.iter().filter(|found| flags.name.is_none() || found.object.metadata.name == flags.name).collect();
     let [found] = chosen[..] else {
-        let names: Vec<_> = all.iter().filter_map(|found| found.service.metadata.name.as_deref()).collect();
+        let names: Vec<_> = all.iter().filter_map(|found| found.object.metadata.name.as_deref()).collect();
         bail!("choose one VLLMService with --name: {}", names.join(", "));
     };
     Ok((
-        engine_limits(&found.service).map_err(|problem| found.locate(&problem))?,
-        Some(found.service.spec.model_path.clone().into()),
+        engine_limits(&found.object).map_err(|problem| found.locate(&problem))?,
+        Some(found.object.spec.model_path.clone().into()),
     ))
 }
 

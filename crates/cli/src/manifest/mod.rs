@@ -1,4 +1,4 @@
-//! Reads VLLMServices from files as people save them, and checks them as the API server would.
+//! Reads Slipway's objects from files as people save them, and checks them as the API server would.
 
 mod schema;
 mod text;
@@ -9,9 +9,9 @@ pub(crate) use text::read_text;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kube::Resource;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 use serde_json::json;
-use slipway_api::VllmService;
 use slipway_process::Problem;
 
 use tree::Node;
@@ -19,13 +19,23 @@ use tree::Node;
 /// More would not fit in one `kubectl apply` of sensible size, and each object is limited to 1.5 MiB anyway.
 const MOST_BYTES: u64 = 8 << 20;
 
-pub(crate) struct Found {
-    pub service: VllmService,
+pub(crate) trait Kind: Resource<DynamicType = ()> + DeserializeOwned {}
+
+impl<K: Resource<DynamicType = ()> + DeserializeOwned> Kind for K {}
+
+/// The objects in some files, each with its file's name.
+pub(crate) struct Manifests {
+    documents: Vec<(String, Node)>,
+    files: String,
+}
+
+pub(crate) struct Found<K> {
+    pub object: K,
     file: String,
     source: Node,
 }
 
-impl Found {
+impl<K> Found<K> {
     /// A problem, with the file and the line of the field that it is about.
     pub(crate) fn locate(&self, problem: &Problem) -> anyhow::Error {
         let field = problem.evidence().split(' ').next().unwrap_or_default();
@@ -33,62 +43,112 @@ impl Found {
     }
 }
 
-/// Fails unless there is at least one.
-pub(crate) fn read(files: &[PathBuf]) -> Result<Vec<Found>> {
-    let mut found = Vec::new();
-    for path in files {
-        let file =
-            if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let text = read_text(path, MOST_BYTES).with_context(|| format!("cannot read {file}"))?;
-        for document in tree::parse(&text).map_err(|(line, why)| anyhow!("{file}:{line}: {why}"))? {
-            collect(document, &file, &mut found)?;
+impl Manifests {
+    pub(crate) fn read(files: &[PathBuf]) -> Result<Self> {
+        let names: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
+        let mut manifests = Self { documents: Vec::new(), files: names.join(" or ") };
+        for path in files {
+            let file = file_name(path);
+            let text = read_text(path, MOST_BYTES).with_context(|| format!("cannot read {file}"))?;
+            for document in tree::parse(&text).map_err(|(line, why)| anyhow!("{file}:{line}: {why}"))? {
+                manifests.collect(document, &file)?;
+            }
         }
+        Ok(manifests)
     }
-    let names: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
-    ensure!(!found.is_empty(), "there is no VLLMService in {}", names.join(" or "));
-    Ok(found)
+
+    fn collect(&mut self, document: Node, file: &str) -> Result<()> {
+        let items = match document.text("kind") {
+            _ if document.is_null() => &[],
+            None if !document.items().is_empty() => document.items(),
+            None => bail!("{file}:{}: this is not a Kubernetes object, as it has no `kind`", document.line),
+            Some(kind) if kind.ends_with("List") => document.get("items").map_or(&[][..], Node::items),
+            Some(_) => {
+                self.documents.push((file.to_owned(), document));
+                return Ok(());
+            }
+        };
+        items.iter().try_for_each(|item| self.collect(item.clone(), file))
+    }
+
+    /// Fails unless there is at least one. Other kinds are passed over.
+    pub(crate) fn all<K: Kind>(&self) -> Result<Vec<Found<K>>> {
+        let found = self.named(None)?;
+        ensure!(!found.is_empty(), "there is no {} in {}", K::kind(&()), self.files);
+        Ok(found)
+    }
+
+    /// The one of that name, or else the only one.
+    pub(crate) fn one<K: Kind>(&self, name: Option<&str>) -> Result<Found<K>> {
+        let (kind, mut found) =
+            (K::kind(&()), if name.is_some() { self.named::<K>(name)? } else { self.all()? });
+        let names: Vec<_> = found.iter().map(|found| found.object.name_any()).collect();
+        let name = name.unwrap_or_default();
+        ensure!(
+            found.len() < 2 || name.is_empty(),
+            "there are {} of the {kind} {name} in {}; keep one",
+            found.len(),
+            self.files
+        );
+        ensure!(
+            found.len() < 2,
+            "there is more than one {kind} in {}; choose with --name from {}",
+            self.files,
+            names.join(", ")
+        );
+        found.pop().with_context(|| format!("there is no {kind} {name} in {}", self.files))
+    }
+
+    fn named<K: Kind>(&self, name: Option<&str>) -> Result<Vec<Found<K>>> {
+        let (ours, mut found) = (K::kind(&()), Vec::new());
+        for (file, document) in &self.documents {
+            let kind = document.text("kind").unwrap_or_default();
+            if kind != ours {
+                let is_near = strsim::damerau_levenshtein(&kind.to_lowercase(), &ours.to_lowercase()) <= 1;
+                ensure!(
+                    !is_near,
+                    "{file}:{}: unknown kind {kind:?}; did you mean {ours:?}?",
+                    document.line_of("kind")
+                );
+            } else if name.is_none()
+                || name == document.get("metadata").and_then(|metadata| metadata.text("name"))
+            {
+                found.push(Found {
+                    object: decode(document, file)?,
+                    file: file.clone(),
+                    source: document.clone(),
+                });
+            }
+        }
+        Ok(found)
+    }
 }
 
-fn collect(document: Node, file: &str, found: &mut Vec<Found>) -> Result<()> {
-    let (ours, version) = (VllmService::kind(&()), VllmService::api_version(&()));
+pub(crate) fn file_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+fn decode<K: Kind>(document: &Node, file: &str) -> Result<K> {
+    let (kind, version) = (K::kind(&()), K::api_version(&()));
     let at = |field: &str| format!("{file}:{}", document.line_of(field));
-    match document.text("kind") {
-        _ if document.is_null() => {}
-        None if !document.items().is_empty() => {
-            document.items().iter().try_for_each(|item| collect(item.clone(), file, found))?
-        }
-        None => bail!("{}: this is not a Kubernetes object, as it has no `kind`", at("")),
-        Some(kind) if kind.ends_with("List") => {
-            document
-                .get("items")
-                .map_or(&[][..], Node::items)
-                .iter()
-                .try_for_each(|item| collect(item.clone(), file, found))?;
-        }
-        Some(kind) if kind == ours => {
-            ensure!(
-                document.text("apiVersion") == Some(&version),
-                "{}: the apiVersion of a {ours} is {version}",
-                at("apiVersion")
-            );
-            let faults = schema::check(&document);
-            let lines: Vec<_> =
-                faults.iter().map(|(line, fault)| format!("{file}:{line}: {fault}")).collect();
-            ensure!(faults.is_empty(), "{}", lines.join("\n"));
-            // What the server adds, as in the output of `kubectl get`, makes no difference.
-            let whole = document.to_json();
-            let namespace = whole["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
-            let object = json!({ "metadata": { "name": whole["metadata"]["name"], "namespace": namespace }, "spec": schema::without_nulls(&whole["spec"]) });
-            let service = serde_path_to_error::deserialize(object).map_err(|error| {
-                anyhow!("{}: {}: {}", at(&error.path().to_string()), error.path(), error.inner())
-            })?;
-            found.push(Found { service, file: file.to_owned(), source: document });
-        }
-        Some(kind) => ensure!(
-            strsim::damerau_levenshtein(&kind.to_lowercase(), &ours.to_lowercase()) > 1,
-            "{}: unknown kind {kind:?}; did you mean {ours:?}?",
-            at("kind")
-        ),
-    }
-    Ok(())
+    ensure!(
+        document.text("apiVersion") == Some(&version),
+        "{}: the apiVersion of a {kind} is {version}",
+        at("apiVersion")
+    );
+    let faults: Vec<_> = schema::check(document, &kind)
+        .iter()
+        .map(|(line, fault)| format!("{file}:{line}: {fault}"))
+        .collect();
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+    // What the server adds, as in the output of `kubectl get`, makes no difference.
+    let whole = document.to_json();
+    let written = &whole["metadata"];
+    let namespace = written["namespace"].as_str().filter(|name| !name.is_empty());
+    let metadata =
+        json!({ "name": written["name"], "namespace": namespace, "annotations": written["annotations"] });
+    serde_path_to_error::deserialize(schema::without_nulls(
+        &json!({ "metadata": metadata, "spec": whole["spec"] }),
+    ))
+    .map_err(|error| anyhow!("{}: {}: {}", at(&error.path().to_string()), error.path(), error.inner()))
 }

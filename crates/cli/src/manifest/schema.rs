@@ -15,20 +15,29 @@ use super::tree::{Content, Node};
 const MOST_FAULTS: usize = 20;
 const POD_TEMPLATE: &str = "spec.podTemplate";
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    let mut root =
-        json!(slipway_api::vllm_service::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
+/// By kind.
+static SCHEMAS: LazyLock<Value> = LazyLock::new(|| {
+    let mut schemas: Value =
+        slipway_api::crds().iter().map(|crd| (crd.spec.names.kind.clone(), root(json!(crd)))).collect();
+    // The CRD has no room for this one.
+    schemas["VLLMService"]["properties"]["spec"]["properties"]["podTemplate"] = inlined::<PodTemplateSpec>();
+    // The schedule refuses the same lines, and names the rule.
+    let triggers = &mut schemas["Tidal"]["properties"]["spec"]["properties"]["triggers"];
+    triggers["properties"]["times"]["properties"]["rules"]["items"]["properties"]["cron"]["pattern"].take();
+    schemas
+});
+
+fn root(mut crd: Value) -> Value {
+    let mut root = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     let fields = &mut root["properties"];
     for unchecked in ["apiVersion", "kind", "status"] {
         fields[unchecked] = json!({});
     }
     fields["metadata"] = inlined::<ObjectMeta>();
     fields["metadata"]["required"] = json!(["name"]);
-    // The CRD has no room for this one.
-    fields["spec"]["properties"]["podTemplate"] = inlined::<PodTemplateSpec>();
     root["required"] = json!(["metadata", "spec"]);
     root
-});
+}
 
 fn inlined<T: JsonSchema>() -> Value {
     SchemaSettings::default()
@@ -39,9 +48,9 @@ fn inlined<T: JsonSchema>() -> Value {
 }
 
 /// Each fault, with its line.
-pub(super) fn check(document: &Node) -> Vec<(u64, String)> {
+pub(super) fn check(document: &Node, kind: &str) -> Vec<(u64, String)> {
     let mut faults = Vec::new();
-    walk(document, &SCHEMA, "", &mut faults);
+    walk(document, &SCHEMAS[kind], "", &mut faults);
     faults.sort();
     faults.truncate(MOST_FAULTS);
     faults
@@ -71,6 +80,10 @@ fn walk(node: &Node, schema: &Value, path: &str, faults: &mut Vec<(u64, String)>
     }
     for (index, item) in node.items().iter().enumerate() {
         walk(item, &schema["items"], &format!("{path}[{index}]"), faults);
+    }
+    let is_fraction = matches!(&node.content, Content::Scalar(value) if value.is_f64());
+    if is_fraction && schema["x-kubernetes-int-or-string"] == true && path.starts_with("spec.trigger") {
+        faults.push((node.line, format!("{path} is a fraction, so it must be in quotes")));
     }
     let within = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
     // A template is laid over ours, so it may be partial, and may hold merge directives.

@@ -1,4 +1,4 @@
-//! A VLLMService's conditions, as the chain from its spec to its route.
+//! An object's conditions, as a chain. A VLLMService's runs from its spec to its route.
 
 use std::fmt;
 
@@ -12,6 +12,7 @@ use slipway_process::Problem;
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Chain {
+    kind: String,
     namespace: String,
     name: String,
     ready: bool,
@@ -63,14 +64,15 @@ impl Link {
 }
 
 impl Chain {
-    pub(super) fn of(service: &DynamicObject) -> Self {
+    pub(super) fn of(kind: &str, service: &DynamicObject) -> Self {
         let status = &service.data["status"];
         let conditions = Vec::<Condition>::deserialize(&status["conditions"]).unwrap_or_default();
         let find = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
         let ready =
             find("Ready").filter(|_| status["observedGeneration"].as_i64() == service.metadata.generation);
         let links = match ready {
-            Some(ready) => links(ready, &conditions),
+            Some(ready) if kind == "VLLMService" => links(ready, &conditions),
+            Some(ready) => scaling_links(ready, &conditions),
             None => {
                 let fix = "if this lasts, check that the controller runs (kubectl -n slipway-system get pods) and watches this namespace";
                 vec![Link::broken(
@@ -80,15 +82,25 @@ impl Chain {
             }
         };
         let autoscaler = find("AutoScalingActive").filter(|condition| condition.status != "True");
-        let notes = [find("PodDefaultsPending"), find("ReplicasYielded"), autoscaler];
+        let notes = [find("PodDefaultsPending"), find("ReplicasYielded"), autoscaler, find("FieldsIgnored")];
+        let decision = status["lastDecision"]
+            .as_str()
+            .zip(status["lastScaleTime"].as_str())
+            .map(|(decision, time)| format!("at {time} it {decision}"));
         Self {
+            kind: kind.to_owned(),
             namespace: service.namespace().unwrap_or_default(),
             name: service.name_any(),
             ready: ready.is_some_and(|ready| ready.status == "True"),
             url: status["url"].as_str().map(String::from),
             first_broken: links.iter().find(|link| link.state == LinkState::Broken).map(|link| link.name),
             links,
-            notes: notes.into_iter().flatten().map(|condition| condition.message.clone()).collect(),
+            notes: notes
+                .into_iter()
+                .flatten()
+                .map(|condition| condition.message.clone())
+                .chain(decision)
+                .collect(),
         }
     }
 }
@@ -124,6 +136,20 @@ fn links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
         .collect()
 }
 
+fn scaling_links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
+    let parts = [("spec", "Validated"), ("metrics", "MetricsPipeline")].into_iter();
+    let parts: Vec<_> = parts
+        .filter_map(|(name, part)| Some((name, conditions.iter().find(|it| it.type_ == part)?)))
+        .collect();
+    // Where `Ready` repeats a part, it has the more telling reason.
+    let links = parts
+        .iter()
+        .map(|(name, part)| Link::of(name, if part.message == ready.message { ready } else { part }));
+    links
+        .chain(parts.iter().all(|(_, part)| part.message != ready.message).then(|| Link::of("count", ready)))
+        .collect()
+}
+
 impl fmt::Display for Chain {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Whoever can write a status must not be able to write to this terminal.
@@ -132,7 +158,7 @@ impl fmt::Display for Chain {
             (Some(url), true) => format!("is ready at {}", plain(url)),
             (_, ready) => (if ready { "is ready" } else { "is not ready" }).to_owned(),
         };
-        writeln!(out, "vllmservice/{} in {} {summary}", self.name, self.namespace)?;
+        writeln!(out, "{}/{} in {} {summary}", self.kind.to_lowercase(), self.name, self.namespace)?;
         for (index, link) in self.links.iter().enumerate() {
             let (branch, trunk) =
                 if index + 1 == self.links.len() { ("└─", "  ") } else { ("├─", "│ ") };

@@ -1,16 +1,16 @@
 //! `slipway why`. It reads only the status, so it cannot disagree with it, and needs no right but
-//! to get the VLLMService.
+//! to get the object.
 
 mod chain;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use slipway_api::VllmService;
+use slipway_api::{ElasticScaler, ResourceScalingGroup, Tidal, VllmService};
 
 use crate::output::Format;
 use chain::Chain;
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// Such as vllmservice/qwen. A kind alone means all of that kind.
+    /// Such as vllmservice/qwen or elasticscaler/qwen. A kind alone means all of that kind.
     #[arg(value_name = "KIND/NAME")]
     target: String,
     /// The name, if it is given apart from the kind.
@@ -47,10 +47,15 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
         .split_once('/')
         .map_or((&*flags.target, flags.name.as_deref()), |(kind, name)| (kind, Some(name)));
     let bare_kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-    ensure!(
-        matches!(&*bare_kind, "vllmservice" | "vllmservices" | "vllm"),
-        "unknown kind {kind:?}; write vllmservice/NAME"
-    );
+    let resource = match bare_kind.trim_end_matches('s') {
+        "vllmservice" | "vllm" => ApiResource::erase::<VllmService>(&()),
+        "elasticscaler" => ApiResource::erase::<ElasticScaler>(&()),
+        "tidal" => ApiResource::erase::<Tidal>(&()),
+        "resourcescalinggroup" | "rsg" => ApiResource::erase::<ResourceScalingGroup>(&()),
+        _ => bail!(
+            "unknown kind {kind:?}; write vllmservice/NAME, or elasticscaler, tidal or resourcescalinggroup"
+        ),
+    };
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
     if let Some(bad) = name.into_iter().chain(flags.namespace.as_deref()).find(|name| !is_name(name)) {
@@ -58,19 +63,19 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let services = runtime
-        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(flags, name)).await })
+        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(flags, &resource, name)).await })
         .context("the cluster did not answer")??;
-    let chains: Vec<Chain> = services.iter().map(Chain::of).collect();
+    let chains: Vec<Chain> = services.iter().map(|object| Chain::of(&resource.kind, object)).collect();
     match (flags.output, &chains[..]) {
         (Some(format), [one]) if name.is_some() && !flags.all_namespaces => format.of(one),
         (Some(format), _) => format.of(&chains),
-        (None, []) => Ok("There is no VLLMService there.\n".to_owned()),
+        (None, []) => Ok(format!("There is no {} there.\n", resource.kind)),
         (None, _) => Ok(chains.iter().map(Chain::to_string).collect::<Vec<_>>().join("\n")),
     }
 }
 
 /// Untyped, since an object that does not decode needs explaining most of all.
-async fn fetch(flags: &Flags, name: Option<&str>) -> Result<Vec<DynamicObject>> {
+async fn fetch(flags: &Flags, resource: &ApiResource, name: Option<&str>) -> Result<Vec<DynamicObject>> {
     let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
     let config = match &flags.kubeconfig {
         Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
@@ -81,11 +86,11 @@ async fn fetch(flags: &Flags, name: Option<&str>) -> Result<Vec<DynamicObject>> 
     };
     let (server, namespace) =
         (config.cluster_url.clone(), flags.namespace.clone().unwrap_or(config.default_namespace.clone()));
-    let (client, resource) = (Client::try_from(config)?, ApiResource::erase::<VllmService>(&()));
+    let (client, kind) = (Client::try_from(config)?, &resource.kind);
     let api = if flags.all_namespaces {
-        Api::all_with(client, &resource)
+        Api::all_with(client, resource)
     } else {
-        Api::namespaced_with(client, &namespace, &resource)
+        Api::namespaced_with(client, &namespace, resource)
     };
     let fetched = match name {
         Some(name) if !flags.all_namespaces => api.get(name).await.map(|service| vec![service]),
@@ -99,9 +104,9 @@ async fn fetch(flags: &Flags, name: Option<&str>) -> Result<Vec<DynamicObject>> 
     };
     fetched.map_err(|error| match error {
         kube::Error::Api(status) if status.code == 404 && status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => {
-            anyhow!("there is no VLLMService {} in the namespace {namespace}; choose another with -n, or look in all with -A", name.unwrap_or_default())
+            anyhow!("there is no {kind} {} in the namespace {namespace}; choose another with -n, or look in all with -A", name.unwrap_or_default())
         }
-        kube::Error::Api(status) if status.code == 404 => anyhow!("this cluster has no VLLMService kind; install Slipway's CRDs"),
+        kube::Error::Api(status) if status.code == 404 => anyhow!("this cluster has no {kind} kind; install Slipway's CRDs"),
         kube::Error::Api(status) => anyhow!("{}", status.message),
         other => anyhow!("cannot reach {server}: {other}"),
     })

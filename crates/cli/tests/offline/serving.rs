@@ -1,10 +1,8 @@
-//! `render` and `fit`, as a user runs them. `why` is tested against a cluster, in `e2e`.
-#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
-
-use std::path::Path;
-use std::process::Command;
+//! `render` and `fit`.
 
 use serde_json::{Value, json};
+
+use crate::slipway;
 
 const CLEAN: &str = "\
 apiVersion: aiinfra.example.com/v1alpha1
@@ -20,23 +18,6 @@ spec:
       cpu: 0.5
       nvidia.com/gpu: 2
 ";
-
-/// Runs in a folder that has these files. Gives the output, or the error.
-fn slipway(line: &str, files: &[(&str, &[u8])]) -> Result<String, String> {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
-    let output = Command::new(Path::new(env!("CARGO_BIN_EXE_slipway")))
-        .current_dir(&folder)
-        .args(line.split(' '))
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success() || (output.stdout.is_empty() && output.status.code() != Some(101)),
-        "{output:?}"
-    );
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-}
 
 fn render(manifest: impl AsRef<[u8]>) -> Result<String, String> {
     slipway("render -f m.yaml", &[("m.yaml", manifest.as_ref())])

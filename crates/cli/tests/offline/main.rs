@@ -1,0 +1,25 @@
+//! The commands that need no cluster, as a user runs them. `why` is tested in `e2e`.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod scaling;
+mod serving;
+
+use std::path::Path;
+use std::process::Command;
+
+/// Runs in a folder that has these files. Gives the output, or the error.
+fn slipway(line: &str, files: &[(&str, &[u8])]) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+    let output = Command::new(Path::new(env!("CARGO_BIN_EXE_slipway")))
+        .current_dir(&folder)
+        .args(line.split(' '))
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() || (output.stdout.is_empty() && output.status.code() != Some(101)),
+        "{output:?}"
+    );
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}

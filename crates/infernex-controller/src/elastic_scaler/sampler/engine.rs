@@ -1,0 +1,42 @@
+//! vLLM's gauges, from a pod's own address.
+
+use std::net::SocketAddr;
+
+use slipway_engine::load::{Load, LoadReader};
+use slipway_engine::metrics::{CACHE_USAGE, RUNNING, WAITING};
+use slipway_scaling::Amount;
+use slipway_scaling::policy::Gauge;
+
+use super::probes::{Answer, Reply};
+use crate::fetch;
+
+/// No engine holds more requests than this.
+const MOST_BELIEVED: f64 = 1e6;
+
+pub(super) async fn scrape(address: SocketAddr) -> Reply {
+    let mut reader = LoadReader::default();
+    match fetch::get(&format!("http://{address}/metrics"), |bytes| reader.feed(bytes)).await? {
+        code if code.is_success() => Ok(Answer::Engine(reader.finish())),
+        code => Err(format!("answered {code}")),
+    }
+}
+
+/// A failure is told in words that follow the pod's name.
+pub(super) fn value(load: &Load, gauge: Gauge) -> Result<Amount, String> {
+    let checked = |name: &str, value: Option<f64>| match value {
+        _ if load.asleep => Err("is asleep".to_owned()),
+        None => Err(format!("exports no {name}")),
+        Some(value) if value.is_nan() => Err(format!("gives {name} as NaN, infinite or negative")),
+        Some(value) if value > MOST_BELIEVED => {
+            Err(format!("gives {name} as over {MOST_BELIEVED}, which is too large to believe"))
+        }
+        Some(value) => Ok(value),
+    };
+    let value = match gauge {
+        Gauge::Requests => checked(RUNNING, load.running)? + checked(WAITING, load.waiting)?,
+        Gauge::Running => checked(RUNNING, load.running)?,
+        Gauge::Waiting => checked(WAITING, load.waiting)?,
+        Gauge::CacheUsage => checked(CACHE_USAGE, load.cache_usage)?,
+    };
+    Ok(Amount::measured(value).unwrap_or_default())
+}

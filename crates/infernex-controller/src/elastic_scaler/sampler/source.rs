@@ -1,0 +1,267 @@
+//! One metric: what to ask for it, and what the answers amount to.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+
+use slipway_api::elastic_scaler::Protocol;
+use slipway_reconcile::{Context, GroupClient, Problem};
+use slipway_scaling::Amount;
+use slipway_scaling::decide::Reading;
+use slipway_scaling::policy::{self, Gauge, Metric};
+
+use super::super::pod::{Pod, RESOURCES};
+use super::apis::{self, MetricsApis};
+use super::probes::{Answer, Probes, Question, Reply};
+use super::{Health, Scene, engine};
+use crate::fetch;
+use crate::prometheus::{self, Server};
+use crate::reach::Reach;
+use crate::workloads::{Target, selector_text};
+
+pub(super) struct Source {
+    index: usize,
+    name: String,
+    way: Way,
+}
+
+enum Way {
+    Engine { gauge: Gauge, port: Option<u16> },
+    Resource { client: GroupClient, utilization: bool },
+    Custom { client: GroupClient, series: String },
+    External { client: GroupClient, series: String, namespace: String },
+    Server { url: String, address: String },
+}
+
+impl Source {
+    pub(super) fn new(
+        index: usize,
+        metric: &Metric,
+        target: &Target,
+        reach: &Reach,
+        apis: MetricsApis,
+        context: &Context,
+    ) -> Result<Self, Problem> {
+        let path = format!("spec.trigger.metricsTrigger.metrics[{index}]");
+        let invalid = |field: &str, why: &str, fix: &str| {
+            Problem::new("ValidationFailed", format!("{path}.{field} {why}"), fix)
+        };
+        let series = |block: &str, selector: &Option<_>| {
+            let fix =
+                "use plain label names and values, and the operators In, NotIn, Exists and DoesNotExist";
+            selector
+                .as_ref()
+                .map_or(Some(String::new()), selector_text)
+                .ok_or_else(|| invalid(block, "has a selector that is not valid", fix))
+        };
+        let way = match &metric.source {
+            policy::Source::Engine { gauge, port } => Way::Engine { gauge: *gauge, port: *port },
+            policy::Source::Resource { utilization } => {
+                Way::Resource { client: apis.resource.client(context), utilization: *utilization }
+            }
+            policy::Source::Custom { selector } => {
+                Way::Custom { client: apis.custom.client(context), series: series("custom", selector)? }
+            }
+            policy::Source::External { selector, .. } => Way::External {
+                client: apis.external.client(context),
+                series: series("external", selector)?,
+                namespace: target.key.namespace().to_owned(),
+            },
+            policy::Source::Server { endpoint, protocol, query } => {
+                let server =
+                    Server::parse(endpoint, if *protocol == Protocol::Http { "http" } else { "https" })
+                        .map_err(|why| {
+                            invalid(
+                                "externalServer.endpoint",
+                                why,
+                                "write it like http://prometheus.monitoring.svc:9090",
+                            )
+                        })?;
+                reach.check_server(&format!("{path}.externalServer.endpoint"), &server)?;
+                let url = server
+                    .url(query.as_deref(), &metric.name)
+                    .map_err(|why| invalid("externalServer.query", &why, "use a recording rule"))?;
+                Way::Server { url, address: format!("{}:{}", server.host, server.port) }
+            }
+        };
+        Ok(Self { index, name: metric.name.clone(), way })
+    }
+
+    pub(super) fn questions(&self, scene: &Scene) -> Vec<Question> {
+        match self.way {
+            Way::Engine { port, .. } => {
+                scene.pods.iter().filter_map(|(_, pod)| address(pod, port)).map(Question::Engine).collect()
+            }
+            Way::Resource { .. } | Way::Custom { .. } if scene.pods.is_empty() => Vec::new(),
+            _ => vec![Question::Metric(self.index)],
+        }
+    }
+
+    pub(super) fn ask(
+        &self,
+        question: Question,
+        scene: &Scene,
+    ) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
+        fn timed(
+            reply: impl Future<Output = Reply> + Send + 'static,
+        ) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
+            Box::pin(async { fetch::in_time(reply).await? })
+        }
+        let name = self.name.clone();
+        match (&self.way, question) {
+            (_, Question::Engine(address)) => Box::pin(engine::scrape(address)),
+            (Way::Resource { client, .. }, _) => {
+                timed(apis::resource(client.clone(), name, scene.selectors.clone()))
+            }
+            (Way::Custom { client, series }, _) => {
+                timed(apis::custom(client.clone(), name, series.clone(), scene.selectors.clone()))
+            }
+            (Way::External { client, series, namespace }, _) => {
+                timed(apis::external(client.clone(), name, series.clone(), namespace.clone()))
+            }
+            (Way::Server { url, .. }, _) => Box::pin(total(url.clone())),
+            (Way::Engine { .. }, Question::Metric(_)) => {
+                Box::pin(std::future::ready(Err("is not a pod".to_owned())))
+            }
+        }
+    }
+
+    pub(super) fn read(&self, probes: &Probes, scene: &Scene) -> (Reading, Health) {
+        let is_per_pod = matches!(self.way, Way::Engine { .. } | Way::Resource { .. } | Way::Custom { .. });
+        if is_per_pod && scene.fleet.replicas == 0 {
+            return (Reading::Failed, Health::NoReplica);
+        }
+        if is_per_pod && scene.selectors.is_empty() {
+            let fix = "check the target's own status, or use an External or ExternalServer metric";
+            return (
+                Reading::Failed,
+                Health::Failed(self.problem("the target gives no selector for its pods", fix)),
+            );
+        }
+        if let Way::Engine { gauge, port } = self.way {
+            return self.read_engines(probes, scene, gauge, port);
+        }
+        match probes.latest(Question::Metric(self.index)) {
+            None if is_per_pod && scene.pods.is_empty() => (Reading::Failed, Health::NoReadyPod),
+            Some(Ok(Answer::Total(Ok(total)))) => (Reading::Total(Some(*total)), Health::Fine),
+            Some(Ok(Answer::Total(Err(why)))) => (Reading::Total(None), self.failed(why)),
+            Some(Ok(Answer::Pods(values))) => self.read_pods(scene, |key| values.get(key).copied()),
+            Some(Err(why)) => (Reading::Failed, self.failed(why)),
+            _ => (Reading::Failed, Health::Unread),
+        }
+    }
+
+    fn read_pods(
+        &self,
+        scene: &Scene,
+        value: impl Fn(&slipway_reconcile::Key) -> Option<Amount>,
+    ) -> (Reading, Health) {
+        let mut samples = Vec::new();
+        for (key, pod) in &scene.pods {
+            // A pod that is loading its model is busy with nobody's requests.
+            let mut sample = value(key).filter(|_| pod.ready || matches!(self.way, Way::Custom { .. }));
+            if let Way::Resource { utilization: true, .. } = self.way {
+                let request = RESOURCES
+                    .iter()
+                    .zip(pod.requests)
+                    .find(|(name, _)| **name == self.name)
+                    .and_then(|(_, request)| request);
+                let Some(request) = request.filter(|request| *request > 0) else {
+                    let evidence = format!("a container of the pod {} requests no {}", pod.name, self.name);
+                    return (
+                        Reading::Failed,
+                        Health::Failed(
+                            self.problem(&evidence, "set that request, or use an AverageValue target"),
+                        ),
+                    );
+                };
+                sample = sample.and_then(|usage| usage.percent_of(Amount::from_thousandths(request)));
+            }
+            samples.push((pod.name.clone(), sample));
+        }
+        let health = match samples.iter().any(|(_, sample)| sample.is_some()) {
+            true => Health::Fine,
+            false if scene.fleet.ready_pods == 0 => Health::NoReadyPod,
+            false => self.failed("has no usable sample for any of the pods"),
+        };
+        (Reading::Pods(samples), health)
+    }
+
+    fn read_engines(
+        &self,
+        probes: &Probes,
+        scene: &Scene,
+        gauge: Gauge,
+        port: Option<u16>,
+    ) -> (Reading, Health) {
+        let mut first_failure = None;
+        let mut sample = |pod: &Pod| {
+            let address = address(pod, port)?;
+            let value = match probes.latest(Question::Engine(address))? {
+                Ok(Answer::Engine(load)) => engine::value(load, gauge),
+                Ok(_) => return None,
+                Err(why) => Err(why.clone()),
+            };
+            value
+                .map_err(|why| {
+                    _ = first_failure.get_or_insert(format!(
+                        "the pod {}, on port {}, {why}",
+                        pod.name,
+                        address.port()
+                    ))
+                })
+                .ok()
+        };
+        let samples: Vec<_> = scene.pods.iter().map(|(_, pod)| (pod.name.clone(), sample(pod))).collect();
+        let fix = "let the controller reach vLLM's /metrics: check engine.port, NetworkPolicies and --disable-log-stats";
+        let health = match (
+            first_failure.map(|evidence| self.problem(&evidence, fix)),
+            samples.iter().any(|(_, it)| it.is_some()),
+        ) {
+            (Some(problem), true) => Health::Patchy(problem),
+            (Some(problem), false) => Health::Failed(problem),
+            (None, true) => Health::Fine,
+            (None, false) if scene.fleet.ready_pods == 0 => Health::NoReadyPod,
+            (None, false) => Health::Unread,
+        };
+        (Reading::Pods(samples), health)
+    }
+
+    fn failed(&self, why: &str) -> Health {
+        let adapter = "check that an adapter serves this metric, as with kubectl get --raw";
+        let (source, fix) = match &self.way {
+            Way::Resource { .. } => {
+                (apis::RESOURCE, "check that metrics-server runs, as with kubectl top pods")
+            }
+            Way::Custom { .. } => (apis::CUSTOM, adapter),
+            Way::External { .. } => (apis::EXTERNAL, adapter),
+            Way::Server { address, .. } => (
+                &**address,
+                "check the endpoint, its protocol and the query; end a query that may be empty with `or vector(0)`",
+            ),
+            Way::Engine { .. } => ("the engine", "check the pod"),
+        };
+        Health::Failed(self.problem(&format!("{source} {why}"), fix))
+    }
+
+    fn problem(&self, evidence: &str, fix: &str) -> Problem {
+        Problem::new(
+            "MetricsUnavailable",
+            format!("the metric {:.63} cannot be read: {evidence}", self.name),
+            fix,
+        )
+    }
+}
+
+fn address(pod: &Pod, port: Option<u16>) -> Option<SocketAddr> {
+    Some(SocketAddr::new(pod.ip.filter(|_| pod.ready)?, port.unwrap_or(pod.port)))
+}
+
+async fn total(url: String) -> Reply {
+    let series = prometheus::query(&url).await?;
+    let total = series
+        .iter()
+        .map(|series| Amount::measured(series.value))
+        .sum::<Option<Amount>>()
+        .ok_or(apis::BAD_VALUE);
+    Ok(Answer::Total(if series.is_empty() { Err(apis::NO_SERIES) } else { total }))
+}

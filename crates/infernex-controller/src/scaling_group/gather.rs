@@ -1,0 +1,197 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::{ControllerRevision, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use serde_json::Value;
+use slipway_api::ResourceScalingGroup;
+use slipway_reconcile::{Catalog, Context, Error, Key, Object, Reader, Reference, References, Setup};
+
+use super::in_place::InPlace;
+use super::ranking::{self, Values};
+use super::replication::snapshot_name;
+use super::sets::{ServiceView, Sets, Sizes, copy_id, sizes_name};
+use super::spec::{Replication, Spec, Strategy};
+use crate::prometheus::Server;
+use crate::workloads::kinds::{LeaderWorkerSet, RoleBasedGroup};
+use crate::workloads::{Claimant, Kind, Obstacle, Target, Workload, Workloads, marks};
+
+pub(crate) struct Situation {
+    pub(super) arrangement: Arrangement,
+    pub(super) ignored: Vec<String>,
+}
+
+pub(super) enum Arrangement {
+    InPlace(InPlace),
+    Replicated(Box<Sets>, Stock),
+}
+
+/// What is fetched only when the number of sets has to change.
+#[derive(Default)]
+pub(super) struct Stock {
+    /// The whole of each original that is to be copied, by its member's name.
+    pub workloads: BTreeMap<String, Value>,
+    /// What was last copied of each.
+    pub snapshots: BTreeMap<String, ControllerRevision>,
+    pub services: BTreeMap<Key, Value>,
+    /// `None` while the answer is awaited, or if nothing is asked.
+    pub ranking: Option<Values>,
+}
+
+pub(super) struct Sources {
+    workloads: Arc<Workloads>,
+    prometheus: Option<Server>,
+    services: Catalog<ServiceView>,
+    sizes: References<Sizes>,
+    whole: Readers,
+}
+
+struct Readers {
+    deployments: Reader<Deployment>,
+    stateful_sets: Reader<StatefulSet>,
+    leader_worker_sets: Reader<LeaderWorkerSet>,
+    role_based_groups: Reader<RoleBasedGroup>,
+    services: Reader<Service>,
+    snapshots: Reader<ControllerRevision>,
+}
+
+impl Sources {
+    pub(super) fn declare(
+        workloads: Arc<Workloads>,
+        prometheus: Option<Server>,
+        setup: &mut Setup<'_>,
+    ) -> Self {
+        fn copied<K: Object>(setup: &mut Setup<'_>) -> Reader<K> {
+            setup.creates::<K>();
+            setup.removes::<K>();
+            setup.reads()
+        }
+        setup.edits::<Deployment>();
+        setup.edits::<StatefulSet>();
+        setup.edits::<LeaderWorkerSet>();
+        setup.creates::<ConfigMap>();
+        setup.edits::<ConfigMap>();
+        let whole = Readers {
+            deployments: copied(setup),
+            stateful_sets: copied(setup),
+            leader_worker_sets: copied(setup),
+            role_based_groups: copied(setup),
+            services: copied(setup),
+            snapshots: copied(setup),
+        };
+        Self {
+            workloads,
+            prometheus,
+            services: setup.catalogs(ServiceView::of),
+            sizes: setup.refers_to(Sizes::of),
+            whole,
+        }
+    }
+
+    pub(super) async fn gather(
+        &self,
+        group: &ResourceScalingGroup,
+        context: &Context,
+    ) -> Result<Situation, Obstacle> {
+        let Spec { members, strategy, ignored } = Spec::of(group)?;
+        let mut originals = Vec::new();
+        for member in members {
+            let workload = self.workloads.find(context, &member.field, &member.target).await?;
+            self.workloads.claim(context, Claimant::Group, &member.target)?;
+            originals.push((member.name, workload));
+        }
+        let arrangement = match strategy {
+            Strategy::InPlace { replicas, ratios } => {
+                let workloads =
+                    ratios.into_iter().map(|(place, ratio)| (originals[place].1.clone(), ratio)).collect();
+                Arrangement::InPlace(InPlace { replicas, workloads })
+            }
+            Strategy::Replication(config) => {
+                let sets = self.sets(context, config, originals).await?;
+                let stock = self.stock(context, &sets, group.metadata.generation).await?;
+                Arrangement::Replicated(Box::new(sets), stock)
+            }
+        };
+        Ok(Situation { arrangement, ignored })
+    }
+
+    async fn sets(
+        &self,
+        context: &Context,
+        config: Replication,
+        originals: Vec<(String, Workload)>,
+    ) -> Result<Sets, Obstacle> {
+        let name = context.key().name();
+        let sizes = match self.sizes.get(context, &sizes_name(name)).await? {
+            Reference::Found(sizes) => Some(sizes),
+            Reference::Missing => None,
+            Reference::Unavailable(problem) => return Err(problem.into()),
+        };
+        let mut sets = Sets::new(name, config, originals, self.workloads.marked(context), sizes)?;
+        for Workload { target, part, view, .. } in sets.members.iter().map(|member| &member.original) {
+            let (pods, uid) = (part.pod_labels.clone(), view.as_ref().map(|view| view.uid.clone()));
+            let selects = move |_: &Key, service: &ServiceView| {
+                copy_id(&service.marks).is_none()
+                    && service.owner_uid != uid
+                    && pods.iter().any(|pod| service.selector.selects(pod))
+            };
+            sets.services.extend(
+                self.services
+                    .find(context, Some(target.key.namespace()), selects)
+                    .into_iter()
+                    .map(|it| it.key),
+            );
+        }
+        let name = name.to_owned();
+        let copies = self.services.find(context, Some(context.key().namespace()), move |_, it| {
+            it.marks.get(marks::NAME) == Some(&name) && it.owner_uid.is_none()
+        });
+        let copies = copies.into_iter().filter_map(|it| Some((copy_id(&it.view.marks)?, it.key, it.view)));
+        sets.service_copies = copies.filter(|(id, key, _)| key.name().ends_with(&format!("-{id}"))).collect();
+        Ok(sets)
+    }
+
+    async fn stock(&self, context: &Context, sets: &Sets, generation: Option<i64>) -> Result<Stock, Error> {
+        let mut stock = Stock::default();
+        for (_, member) in sets.lacking_workloads() {
+            if !stock.workloads.contains_key(&member.name) {
+                stock.workloads.insert(
+                    member.name.clone(),
+                    self.whole.workload(context, &member.original.target).await?,
+                );
+                let snapshot = self
+                    .whole
+                    .snapshots
+                    .get(context, &snapshot_name(context.key().name(), &member.name))
+                    .await?;
+                stock.snapshots.extend(snapshot.map(|snapshot| (member.name.clone(), snapshot)));
+            }
+        }
+        for (_, key) in sets.lacking_services() {
+            if !stock.services.contains_key(key) {
+                stock.services.insert(
+                    key.clone(),
+                    self.whole.services.json_at(context, key).await?.ok_or(Error::Outdated)?,
+                );
+            }
+        }
+        if let Some(query) =
+            sets.config.query.as_ref().filter(|_| sets.grown().is_none() && sets.config.sets > 0)
+        {
+            stock.ranking = ranking::ask(context, self.prometheus.as_ref(), query, generation);
+        }
+        Ok(stock)
+    }
+}
+
+impl Readers {
+    async fn workload(&self, context: &Context, Target { kind, key, .. }: &Target) -> Result<Value, Error> {
+        let whole = match kind {
+            Kind::Deployment => self.deployments.json_at(context, key).await?,
+            Kind::StatefulSet => self.stateful_sets.json_at(context, key).await?,
+            Kind::LeaderWorkerSet => self.leader_worker_sets.json_at(context, key).await?,
+            _ => self.role_based_groups.json_at(context, key).await?,
+        };
+        whole.ok_or(Error::Outdated)
+    }
+}

@@ -1,0 +1,101 @@
+//! The parts of other projects' workloads that scaling reads.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const LWS_NAME_LABEL: &str = "leaderworkerset.sigs.k8s.io/name";
+pub(crate) const LWS_INDEX_LABEL: &str = "leaderworkerset.sigs.k8s.io/worker-index";
+pub(crate) const RBG_NAME_LABEL: &str = "rbg.workloads.x-k8s.io/group-name";
+pub(crate) const RBG_ROLE_LABEL: &str = "rbg.workloads.x-k8s.io/role-name";
+pub(crate) const RBG_INDEX_LABEL: &str = "rbg.workloads.x-k8s.io/component-index";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, CustomResource)]
+#[kube(
+    group = "leaderworkerset.x-k8s.io",
+    version = "v1",
+    kind = "LeaderWorkerSet",
+    namespaced,
+    schema = "disabled"
+)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LeaderWorkerSetSpec {
+    pub replicas: Option<i32>,
+    pub leader_worker_template: LeaderWorkerTemplate,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LeaderWorkerTemplate {
+    pub leader_template: Option<Template>,
+    pub worker_template: Template,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, CustomResource)]
+#[kube(
+    group = "workloads.x-k8s.io",
+    version = "v1alpha2",
+    kind = "RoleBasedGroup",
+    namespaced,
+    schema = "disabled"
+)]
+#[serde(default)]
+pub(crate) struct RoleBasedGroupSpec {
+    pub roles: Vec<Role>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Role {
+    pub name: String,
+    pub replicas: Option<i32>,
+    pub standalone_pattern: Option<Pattern>,
+    pub leader_worker_pattern: Option<Pattern>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pattern {
+    pub template: Template,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, CustomResource)]
+#[kube(
+    group = "workloads.x-k8s.io",
+    version = "v1alpha2",
+    kind = "RoleBasedGroupScalingAdapter",
+    namespaced,
+    schema = "disabled"
+)]
+#[kube(status = "AdapterStatus")]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AdapterSpec {
+    pub replicas: Option<i32>,
+    pub scale_target_ref: RoleRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RoleRef {
+    pub name: String,
+    pub role: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct AdapterStatus {
+    pub selector: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Template {
+    pub metadata: TemplateMetadata,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TemplateMetadata {
+    pub labels: BTreeMap<String, String>,
+}

@@ -1,0 +1,115 @@
+//! Labels, kept small, and selectors in the text form that a scale subresource gives.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+/// As `a=b,c=d`, which is also the selector that asks for them all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Labels(Box<str>);
+
+impl Labels {
+    pub(crate) fn new(labels: &BTreeMap<String, String>) -> Self {
+        Self(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",").into())
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|label| label.0 == key).map(|label| label.1)
+    }
+
+    /// Whether a Service with this selector selects pods with those labels. An empty one selects none.
+    pub(crate) fn selects(&self, pod: &Self) -> bool {
+        !self.0.is_empty() && self.iter().all(|(key, value)| pod.get(key) == Some(value))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.split(',').filter_map(|label| label.split_once('='))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Requirement {
+    key: Box<str>,
+    /// `None` for any value.
+    values: Option<Vec<Box<str>>>,
+    negated: bool,
+}
+
+impl Selector {
+    /// `None` if it is malformed, or empty: no workload means every pod.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut in_list = false;
+        let terms = text.split(|c| {
+            in_list = (in_list || c == '(') && c != ')';
+            c == ',' && !in_list
+        });
+        terms.map(|term| Requirement::parse(term.trim())).collect::<Option<_>>().map(Self)
+    }
+
+    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|Requirement { key, values, negated }| {
+            let is_among =
+                |value: &str| values.as_ref().is_none_or(|values| values.iter().any(|it| **it == *value));
+            labels.get(key).is_some_and(is_among) != *negated
+        })
+    }
+}
+
+impl Requirement {
+    fn parse(term: &str) -> Option<Self> {
+        let (key, values, negated) = if let Some((head, list)) =
+            term.strip_suffix(')').and_then(|it| it.split_once('('))
+        {
+            let (key, operator) =
+                head.trim().rsplit_once(' ').filter(|(_, operator)| matches!(*operator, "in" | "notin"))?;
+            (key, Some(list), operator == "notin")
+        } else if let Some((key, value)) = term.split_once('=') {
+            (key.trim_end_matches('!'), Some(value.trim_start_matches('=')), key.ends_with('!'))
+        } else {
+            (term.trim_start_matches('!'), None, term.starts_with('!'))
+        };
+        let key = Some(key.trim()).filter(|key| !key.is_empty() && !key.contains([' ', '(', '<', '>']))?;
+        let values = values.map(|list| list.split(',').map(|value| value.trim().into()).collect());
+        Some(Self { key: key.into(), values, negated })
+    }
+}
+
+/// `None` if an operator is unknown, or a key or a value could be read as more than that.
+pub(crate) fn selector_text(selector: &LabelSelector) -> Option<String> {
+    let plain = selector.match_labels.iter().flatten().flat_map(|(key, value)| [key, value]);
+    let listed = selector
+        .match_expressions
+        .iter()
+        .flatten()
+        .flat_map(|it| it.values.iter().flatten().chain([&it.key]));
+    let is_text = plain.chain(listed).all(|text| !text.contains([',', '=', '!', '(', ')', '<', '>', ' ']));
+    Some(kube::core::Selector::try_from(selector.clone()).ok().filter(|_| is_text)?.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_match_as_in_kubernetes() {
+        let labels = Labels("app=chat,empty=,tier=gpu".into());
+        let matches = |text| Selector::parse(text).map(|selector| selector.matches(&labels));
+        for text in [
+            "app=chat",
+            "app==chat, tier in (cpu, gpu),!zone",
+            "app!=x,zone!=a,zone notin (a,b),tier",
+            "empty=",
+        ] {
+            assert_eq!(matches(text), Some(true), "{text}");
+        }
+        for text in ["app=cha", "app=chat,tier notin (gpu)", "zone", "!app", "zone in (a)"] {
+            assert_eq!(matches(text), Some(false), "{text}");
+        }
+        for text in ["", "app=chat,", "app in (a", "app near (a)"] {
+            assert_eq!(matches(text), None, "{text}");
+        }
+    }
+}
