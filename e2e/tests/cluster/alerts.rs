@@ -17,15 +17,15 @@ use slipway_e2e::{install, runtime, unused_address, wait_for};
 use crate::tenant::*;
 
 pub(crate) struct Prometheus {
-    address: SocketAddr,
+    pub address: SocketAddr,
     _process: Process,
     _folder: Scratch,
 }
 
 impl Prometheus {
     /// Scrapes each pod at its address and path, under the labels that a ServiceMonitor's targets get.
-    pub(crate) fn start(tenant: &Tenant, rules: &Value, pods: &[(&str, SocketAddr, String)]) -> Self {
-        let target = |(pod, address, path): &(&str, SocketAddr, String)| json!({ "targets": [address], "labels": { "namespace": tenant.namespace, "service": NAME, "pod": pod, "__metrics_path__": path } });
+    pub(crate) fn start(namespace: &str, rules: &Value, pods: &[(&str, SocketAddr, String)]) -> Self {
+        let target = |(pod, address, path): &(&str, SocketAddr, String)| json!({ "targets": [address], "labels": { "namespace": namespace, "service": NAME, "pod": pod, "__metrics_path__": path } });
         let config = json!({
             "global": { "scrape_interval": "2s", "evaluation_interval": "1s" },
             "rule_files": ["rules.yaml"],
@@ -105,7 +105,8 @@ fn s26_alerts_fire_for_trouble_and_not_for_its_look_alikes() {
     tenant.serve(json!({ "monitoring": { "enabled": true, "alerts": true } }));
     let targets: Vec<_> =
         PODS.iter().enumerate().map(|(index, pod)| (*pod, address, format!("/{index}"))).collect();
-    let prometheus = Prometheus::start(&tenant, &tenant.get("prometheusrules", NAME)["spec"], &targets);
+    let prometheus =
+        Prometheus::start(&tenant.namespace, &tenant.get("prometheusrules", NAME)["spec"], &targets);
     // An alert is pending from the moment that its expression holds, so its minutes need not pass.
     let expected = [
         "VLLMCacheFull both",

@@ -8,7 +8,7 @@ use crate::tenant::*;
 /// A YAML block that starts with this is laid over the first example, as the page says in words.
 const FRAGMENT: &str = "spec:";
 
-fn examples() -> Vec<(String, String)> {
+pub(crate) fn examples() -> Vec<(String, String)> {
     let files = |folder: &str| {
         std::fs::read_dir(workspace::root().join(folder)).unwrap().map(|entry| entry.unwrap().path())
     };
@@ -34,9 +34,17 @@ fn examples() -> Vec<(String, String)> {
     found
 }
 
+/// These are applied by `scaling::manifests`.
+pub(crate) fn is_about_scaling(block: &str) -> bool {
+    ["ElasticScaler", "Tidal", "ResourceScalingGroup"]
+        .iter()
+        .any(|kind| block.contains(&format!("\nkind: {kind}")))
+}
+
 #[test]
 fn every_example_is_accepted_by_the_cluster_the_controller_and_the_cli() {
-    let examples = examples();
+    let mut examples = examples();
+    examples.retain(|(_, block)| !is_about_scaling(block));
     for page in ["deploying.md", "updating.md", "troubleshooting.md"] {
         assert!(examples.iter().any(|(name, _)| name == page), "{page} has no example");
     }

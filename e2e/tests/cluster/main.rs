@@ -19,6 +19,7 @@ mod real_node;
 mod real_vllm;
 mod rollouts;
 mod routes;
+mod scaling;
 mod stalls;
 mod takeover;
 mod tenant;

@@ -140,7 +140,8 @@ fn fit_agrees(tenant: &Tenant) {
 
 fn prometheus_evaluates_our_queries(tenant: &Tenant, engine: &Endpoint) {
     let rules = tenant.get("prometheusrules", NAME)["spec"].take();
-    let prometheus = Prometheus::start(tenant, &rules, &[("p", engine.address, "/metrics".into())]);
+    let prometheus =
+        Prometheus::start(&tenant.namespace, &rules, &[("p", engine.address, "/metrics".into())]);
     let has_series =
         |query: &str| drop(wait_for(query, || prometheus.query(query)?.pop().context("no series")).unwrap());
 

@@ -22,14 +22,19 @@ pub(crate) fn real_crds(project: &str) -> Option<PathBuf> {
     Some(workspace::root().join("../shared/data/crds").join(project)).filter(|folder| folder.exists())
 }
 
-pub(crate) fn optional_crds() -> Vec<PathBuf> {
-    let stand_in = |project| {
+pub(crate) fn stand_in_crds(project: &str) -> PathBuf {
+    workspace::root().join(format!("e2e/fixtures/stand-in-crds/{project}.yaml"))
+}
+
+pub(crate) fn crds_of(project: &str) -> PathBuf {
+    real_crds(project).unwrap_or_else(|| {
         eprintln!("skipped the real CRDs of {project}, which are not here, for stand-ins");
-        workspace::root().join(format!("e2e/fixtures/stand-in-crds/{project}.yaml"))
-    };
-    ["gateway-api", "prometheus-operator"]
-        .map(|project| real_crds(project).unwrap_or_else(|| stand_in(project)))
-        .into()
+        stand_in_crds(project)
+    })
+}
+
+pub(crate) fn optional_crds() -> Vec<PathBuf> {
+    ["gateway-api", "prometheus-operator"].map(crds_of).into()
 }
 
 /// A lab with no controller yet.
@@ -103,7 +108,13 @@ impl Tenant {
     pub(crate) fn path(&self, plural: &str, name: &str) -> String {
         let api = match plural {
             "vllmservices" | "businessapps" => "apis/aiinfra.example.com/v1alpha1",
-            "deployments" | "replicasets" => "apis/apps/v1",
+            "deployments" | "replicasets" | "statefulsets" | "controllerrevisions" => "apis/apps/v1",
+            "tidals" => "apis/tidal.io/v1alpha1",
+            "elasticscalers" => "apis/elasticscaler.io/v1alpha1",
+            "resourcescalinggroups" => "apis/autoscaling.openfuyao.com/v1alpha1",
+            "leaderworkersets" => "apis/leaderworkerset.x-k8s.io/v1",
+            "rolebasedgroups" | "rolebasedgroupscalingadapters" => "apis/workloads.x-k8s.io/v1alpha2",
+            "widgets" => "apis/example.com/v1",
             "gateways" | "httproutes" => "apis/gateway.networking.k8s.io/v1",
             "servicemonitors" | "prometheusrules" => "apis/monitoring.coreos.com/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",
@@ -210,11 +221,16 @@ impl Tenant {
 
     #[track_caller]
     pub(crate) fn expect_of(&self, name: &str, condition_type: &str, reason: &str) -> Value {
+        self.expect_in(SERVICES, name, condition_type, reason)
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_in(&self, plural: &str, name: &str, condition_type: &str, reason: &str) -> Value {
         let says_so = |service: &Value| {
             service["status"]["observedGeneration"] == service["metadata"]["generation"]
                 && condition(&service["status"], condition_type)["reason"] == reason
         };
-        self.until(SERVICES, name, says_so)["status"].take()
+        self.until(plural, name, says_so)["status"].take()
     }
 
     /// Those that are not being deleted, oldest first.
@@ -242,10 +258,16 @@ impl Tenant {
     /// The messages of the service's Events with this reason, once there is one.
     #[track_caller]
     pub(crate) fn events(&self, reason: &str) -> Vec<String> {
+        self.events_of("VLLMService", reason)
+    }
+
+    #[track_caller]
+    pub(crate) fn events_of(&self, kind: &str, reason: &str) -> Vec<String> {
         let messages = || -> Result<Vec<String>> {
-            let all = self.list("events").into_iter().filter(|event| {
-                event["involvedObject"]["kind"] == "VLLMService" && event["reason"] == reason
-            });
+            let all = self
+                .list("events")
+                .into_iter()
+                .filter(|event| event["involvedObject"]["kind"] == kind && event["reason"] == reason);
             Some(all.map(|event| text(&event["message"])).collect::<Vec<_>>())
                 .filter(|found| !found.is_empty())
                 .context("none yet")

@@ -89,13 +89,16 @@ pub(super) fn count(replicas: u128) -> u32 {
 
 impl fmt::Display for Wish<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Metric { name, target, .. } = self.metric;
+        let Metric { name, target, source } = self.metric;
         let Some(Load { measured, pods }) = &self.load else {
             return write!(out, "{name:.63} has no usable sample");
         };
         match pods {
             Some((sampled, all)) => {
                 write!(out, "{name:.63} sums to {measured} over {sampled} of {all} pods")?
+            }
+            None if matches!(source, Source::External { level: true, .. }) => {
+                write!(out, "{name:.63} times the ready replicas is {measured}")?
             }
             None => write!(out, "{name:.63} is {measured} in all")?,
         }

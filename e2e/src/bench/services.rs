@@ -6,35 +6,24 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use http::Method;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{WatchEvent, WatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
+use super::{PATIENCE, cpu_seconds, for_each, name, peak_mebibytes, send, spread};
 use crate::workspace::{self, Profile};
-use crate::{Controller, Lab, Operator, Options, runtime, wait_up_to};
+use crate::{Lab, Operator, Options, runtime, wait_up_to};
 
 const NAMESPACE: &str = "bench";
 const SERVICES: &str = "/apis/aiinfra.example.com/v1alpha1/namespaces/bench/vllmservices";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/bench/deployments";
 const CLUSTER_SERVICES: &str = "/api/v1/namespaces/bench/services";
-const AT_ONCE: usize = 8;
 const EDITS: usize = 50;
 const RESTARTS: usize = 5;
 const REST: Duration = Duration::from_secs(20);
-const PATIENCE: Duration = Duration::from_secs(1800);
-
-#[derive(clap::Args)]
-pub struct Flags {
-    /// How many VLLMServices.
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(10..=20_000))]
-    services: u16,
-    /// Measure this build of vllm-controller instead of making one.
-    #[arg(long)]
-    binary: Option<PathBuf>,
-}
 
 /// What the controller wrote for one service, for the bare client to write again.
 struct Writes {
@@ -43,10 +32,8 @@ struct Writes {
     status: Value,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
-    let count = usize::from(flags.services);
-    let binary =
-        flags.binary.clone().map_or_else(|| workspace::binary("vllm-controller", Profile::Release), Ok)?;
+pub(super) fn run(count: usize, binary: Option<PathBuf>) -> Result<()> {
+    let binary = binary.map_or_else(|| workspace::binary("vllm-controller", Profile::Release), Ok)?;
     let (ours, writes) = with_controller(binary, count)?;
     let bare = with_bare_client(count, &writes)?;
     println!(
@@ -141,7 +128,7 @@ fn with_bare_client(count: usize, writes: &Writes) -> Result<Vec<String>> {
         json!({ "apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": spec }).to_string().replace(&sampled, &name(index))
     };
     let started = Instant::now();
-    for_each_service(count, async |index| {
+    for_each(count, async |index| {
         send(&client, Method::POST, DEPLOYMENTS, like(&writes.deployment, index)).await?;
         send(&client, Method::POST, CLUSTER_SERVICES, like(&writes.service, index)).await?;
         send(
@@ -176,7 +163,7 @@ fn lab_with(count: usize) -> Result<Lab> {
     let reference =
         include_str!("../fixtures/vllmservice-basic.yaml").rsplit("---\n").next().unwrap_or_default();
     let (reference, client) = (serde_saphyr::from_str::<Value>(reference)?, lab.client());
-    for_each_service(count, async |index| {
+    for_each(count, async |index| {
         let mut service = reference.clone();
         service["metadata"] = json!({ "name": name(index) });
         send(&client, Method::POST, SERVICES, service.to_string()).await
@@ -230,39 +217,4 @@ fn timed_edit(
             }
         }
     })
-}
-
-fn for_each_service(count: usize, action: impl AsyncFn(usize) -> Result<()>) -> Result<()> {
-    runtime()
-        .block_on(stream::iter(0..count).map(|index| action(index)).buffer_unordered(AT_ONCE).try_collect())
-}
-
-async fn send(client: &Client, method: Method, path: &str, body: String) -> Result<()> {
-    client.request_text(crate::lab::api_request(method, path, body)?).await?;
-    Ok(())
-}
-
-fn name(index: usize) -> String {
-    format!("model-{index:05}")
-}
-
-fn spread(mut times: Vec<Duration>) -> String {
-    times.sort();
-    format!("{} ms, {} ms", times[times.len() / 2].as_millis(), times[times.len() - 1].as_millis())
-}
-
-fn peak_mebibytes(controller: &Controller) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", controller.process.id()))?;
-    let kibibytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
-        .context("no VmHWM")?;
-    Ok(kibibytes.parse::<f64>()? / 1024.0)
-}
-
-fn cpu_seconds(controller: &Controller) -> Result<f64> {
-    const TICKS_A_SECOND: f64 = 100.0;
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", controller.process.id()))?;
-    let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
-    Ok(user_and_system.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_A_SECOND)
 }

@@ -1,0 +1,72 @@
+//! Benchmarks of the controllers against a real API server, each beside a baseline in the same run.
+
+mod scalers;
+mod services;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use kube::Client;
+
+use crate::{Controller, runtime};
+
+const AT_ONCE: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Measure vllm-controller with this many VLLMServices.
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(10..=20_000))]
+    services: u16,
+    /// Measure infernex-controller instead, with this many ElasticScalers.
+    #[arg(long, value_name = "N", conflicts_with = "services", value_parser = clap::value_parser!(u16).range(10..=20_000))]
+    scalers: Option<u16>,
+    /// Measure this build of the controller instead of making one.
+    #[arg(long)]
+    binary: Option<PathBuf>,
+}
+
+pub fn run(flags: &Flags) -> Result<()> {
+    match flags.scalers {
+        Some(count) => scalers::run(count.into(), flags.binary.clone()),
+        None => services::run(flags.services.into(), flags.binary.clone()),
+    }
+}
+
+fn for_each(count: usize, action: impl AsyncFn(usize) -> Result<()>) -> Result<()> {
+    runtime()
+        .block_on(stream::iter(0..count).map(|index| action(index)).buffer_unordered(AT_ONCE).try_collect())
+}
+
+async fn send(client: &Client, method: Method, path: &str, body: String) -> Result<()> {
+    client.request_text(crate::lab::api_request(method, path, body)?).await?;
+    Ok(())
+}
+
+fn name(index: usize) -> String {
+    format!("model-{index:05}")
+}
+
+fn spread(mut times: Vec<Duration>) -> String {
+    times.sort();
+    format!("{} ms, {} ms", times[times.len() / 2].as_millis(), times[times.len() - 1].as_millis())
+}
+
+fn peak_mebibytes(controller: &Controller) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", controller.process.id()))?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
+        .context("no VmHWM")?;
+    Ok(kibibytes.parse::<f64>()? / 1024.0)
+}
+
+fn cpu_seconds(controller: &Controller) -> Result<f64> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", controller.process.id()))?;
+    let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+    Ok(user_and_system.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_A_SECOND)
+}

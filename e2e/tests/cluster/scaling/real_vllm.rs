@@ -1,0 +1,88 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use slipway_e2e::http::{Endpoint, metric};
+use slipway_e2e::install::Vllm;
+use slipway_e2e::{real_model, wait_for, wait_up_to};
+
+use super::*;
+use crate::real_vllm::{question, wait_until_serving, with_model};
+
+const TARGET: u32 = 4;
+const OVERLOAD: usize = 24;
+const PATIENCE: Duration = Duration::from_secs(900);
+
+#[test]
+#[ignore = "runs two real vLLMs"]
+fn real_load_adds_a_real_engine_and_quiet_takes_one_away_with_no_request_lost() {
+    let (vllm, lab) = (Vllm::install().unwrap(), lab(Options::default()));
+    let _controllers = [operator(&lab).start().unwrap(), scaling_operator(&lab).start().unwrap()];
+    let (tenant, mut service) = with_model(&lab, &vllm);
+    (service["engineArgs"]["maxNumSeqs"], service["drainTimeoutSeconds"]) = (TARGET.into(), 900.into());
+    tenant.declare(service);
+    let first = real_model::endpoint(&wait_until_serving(&tenant)).unwrap();
+    let ask = |engine: &Endpoint, tokens| {
+        engine.chat(&question(tokens), PATIENCE, |_| {}).map_err(|error| format!("{error:#}"))
+    };
+    ask(&first, 4).unwrap();
+    // The defaults, but for a delay that outlasts the second engine's start.
+    let mut spec = by_metrics(named("VLLMService", NAME), "Queue", json!([engine(TARGET)]));
+    (spec["maxReplicas"], spec["trigger"]["metricsTrigger"]["algorithmConfig"]) =
+        (2.into(), json!({ "scaleDownDelaySeconds": "3600" }));
+    tenant.scaler("load", spec);
+    tenant.says(SCALERS, "load", "Scaling", &[]);
+
+    let mut endings: Vec<_> = std::thread::scope(|scope| {
+        let started = Instant::now();
+        let clients: Vec<_> = (0..OVERLOAD).map(|_| scope.spawn(|| ask(&first, 24))).collect();
+        let first = &first;
+        let shown = scope.spawn(move || {
+            let is_shown = || {
+                ensure!(
+                    metric(&first.get("/metrics")?, "vllm:num_requests_waiting") >= 2.0 * f64::from(TARGET)
+                );
+                Ok(started.elapsed())
+            };
+            wait_for("the queue", is_shown).unwrap()
+        });
+        tenant.until_size(SERVICES, NAME, 2);
+        eprintln!(
+            "the count rose {:.1?} after the overload began; vLLM's own gauges showed it after {:.1?}",
+            started.elapsed(),
+            shown.join().unwrap()
+        );
+        clients.into_iter().map(|client| client.join().unwrap()).collect()
+    });
+    wait_until_serving(&tenant);
+
+    // Each engine is kept streaming for as long as it takes requests, so the one that goes has one in flight.
+    let (pods, done) = (tenant.pods(), AtomicBool::new(false));
+    assert_eq!(pods.len(), 2);
+    let keep_busy = |pod: &Value| {
+        let is_wanted =
+            || !done.load(Ordering::Relaxed) && tenant.pod_names().contains(&text(&pod["metadata"]["name"]));
+        std::iter::from_fn(|| is_wanted().then(|| ask(&real_model::endpoint(pod).unwrap(), 60)))
+            .take(200)
+            .collect::<Vec<_>>()
+    };
+    std::thread::scope(|scope| {
+        let clients: Vec<_> = pods.iter().map(|pod| scope.spawn(|| keep_busy(pod))).collect();
+        tenant.patch(SCALERS, "load", json!({ "spec": { "trigger": { "metricsTrigger": { "algorithmConfig": { "scaleDownDelaySeconds": "15" } } } } }));
+        let one_is_gone = wait_up_to(PATIENCE, "one pod to go", || {
+            (tenant.list("pods").len() == 1).then_some(()).ok_or(anyhow::anyhow!("not yet"))
+        });
+        done.store(true, Ordering::Relaxed);
+        one_is_gone.unwrap();
+        endings.extend(clients.into_iter().flat_map(|client| client.join().unwrap()));
+    });
+    let status = tenant.get(SCALERS, "load")["status"].take();
+    eprintln!(
+        "{} requests; start-up measured at {} s; {}",
+        endings.len(),
+        status["startupSeconds"],
+        status["lastDecision"]
+    );
+    assert!(endings.len() >= OVERLOAD + 2 && endings.iter().all(Result::is_ok), "{endings:?}");
+    assert_eq!(tenant.get(SERVICES, NAME)["spec"]["replicas"], 1);
+}
