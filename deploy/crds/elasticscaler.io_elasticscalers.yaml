@@ -128,7 +128,7 @@ spec:
                       algorithmConfig:
                         additionalProperties:
                           type: string
-                        description: "For Queue: `windowSeconds`, `headroom`, `scaleDownDelaySeconds` and `scaleToZeroSeconds`. For APA: `upTolerance`, `downTolerance`, `maxScaleUpRate`, `maxScaleDownRate` and `scaleDownDampingFactor`. Put the values in quotes."
+                        description: "For Queue: `windowSeconds`, `scaleDownDelaySeconds` and `scaleToZeroSeconds`. For APA: `upTolerance`, `downTolerance`, `maxScaleUpRate`, `maxScaleDownRate` and `scaleDownDampingFactor`. Put the values in quotes."
                         type: object
                       metrics:
                         description: From 1 to 16. The one that asks for most replicas wins.

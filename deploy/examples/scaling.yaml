@@ -15,7 +15,7 @@ spec:
       scalingAlgorithm: Queue
       metrics:
         - type: Engine
-          engine: {metricsName: requests, target: 7}
+          engine: {metricsName: requests, target: 6}
 ---
 apiVersion: tidal.io/v1alpha1
 kind: Tidal

@@ -10,8 +10,8 @@ use crate::{Outcome, Scenario, Strategy};
 pub const REFERENCE_SHARE: f64 = 0.02;
 /// Stands for none, on a logarithmic scale.
 pub(crate) const LEAST_SHARE: f64 = 1e-5;
-/// Targets run from a third of the strategy's own to twice it, each about 8% above the last.
-const TARGET_STEPS: std::ops::RangeInclusive<i32> = -14..=9;
+/// Targets run from half the strategy's own to twice it, each about 4% above the last.
+const STEPS_TO_DOUBLE: i32 = 16;
 const MOST_FIXED_SIZES: u32 = 32;
 const FIXED: &str = "fixed size";
 
@@ -55,11 +55,16 @@ impl Curve {
             let mut strategy = strategy.clone();
             let metrics = &mut strategy.load.as_mut()?.metrics;
             for metric in &mut *metrics {
-                metric.target = Amount::measured(metric.target.as_f64() * (f64::from(step) / 9.0).exp2())?;
+                metric.target = Amount::measured(
+                    metric.target.as_f64() * (f64::from(step) / f64::from(STEPS_TO_DOUBLE)).exp2(),
+                )?;
             }
             Some(Point::of(metrics.first()?.target.as_f64(), &scenario.run(&strategy)))
         };
-        Self { name: name.to_owned(), points: TARGET_STEPS.filter_map(point).collect() }
+        Self {
+            name: name.to_owned(),
+            points: (-STEPS_TO_DOUBLE..=STEPS_TO_DOUBLE).filter_map(point).collect(),
+        }
     }
 
     pub fn over_fixed_sizes(scenario: &Scenario, most: u32) -> Self {

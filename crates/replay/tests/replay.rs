@@ -144,7 +144,7 @@ fn queue_beats_the_hpa_on_the_azure_hour() {
 }
 
 #[test]
-#[ignore = "replays some three hundred days"]
+#[ignore = "replays some four hundred days"]
 fn queue_beats_the_hpa_on_made_up_days() {
     let office = Schedule::new(&office_schedule(&EngineModel::default())).unwrap();
     for (day, schedule, most) in

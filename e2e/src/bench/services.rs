@@ -161,7 +161,7 @@ fn lab_with(count: usize) -> Result<Lab> {
     lab.kubectl(&["create", "namespace", NAMESPACE], "")?;
     lab.add_claim(NAMESPACE, "qwen-model-pvc", lab.folder())?;
     let reference =
-        include_str!("../fixtures/vllmservice-basic.yaml").rsplit("---\n").next().unwrap_or_default();
+        include_str!("../../fixtures/vllmservice-basic.yaml").rsplit("---\n").next().unwrap_or_default();
     let (reference, client) = (serde_saphyr::from_str::<Value>(reference)?, lab.client());
     for_each(count, async |index| {
         let mut service = reference.clone();

@@ -124,7 +124,7 @@ pub enum TriggerType {
 pub struct MetricsTrigger {
     /// `Queue`, `HPA` or `APA`, in any letter case. `Queue` is made for models: it decides each second, and allows for pods that are loading.
     pub scaling_algorithm: String,
-    /// For Queue: `windowSeconds`, `headroom`, `scaleDownDelaySeconds` and `scaleToZeroSeconds`. For APA: `upTolerance`, `downTolerance`, `maxScaleUpRate`, `maxScaleDownRate` and `scaleDownDampingFactor`. Put the values in quotes.
+    /// For Queue: `windowSeconds`, `scaleDownDelaySeconds` and `scaleToZeroSeconds`. For APA: `upTolerance`, `downTolerance`, `maxScaleUpRate`, `maxScaleDownRate` and `scaleDownDampingFactor`. Put the values in quotes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub algorithm_config: BTreeMap<String, String>,
     /// From 1 to 16. The one that asks for most replicas wins.

@@ -87,8 +87,8 @@ fn a_replay_has_the_baselines_and_a_chart_and_shows_what_a_schedule_is_worth() {
 fn a_replay_of_a_bad_scaler_names_the_line() {
     for (old, new, words) in [
         ("minReplicas: 1", "minReplicas: 99", "spec.maxReplicas"),
-        ("target: 7", "target: 0.5", "must be in quotes"),
-        ("target: 7", "target: 0", "engine.target is 0"),
+        ("target: 6", "target: 0.5", "must be in quotes"),
+        ("target: 6", "target: 0", "engine.target is 0"),
         ("scalingAlgorithm: Queue", "scalingAlgorithm: KPA", "write Queue, HPA or APA"),
     ] {
         let line = 1 + EXAMPLE.lines().position(|line| line.contains(old)).unwrap();

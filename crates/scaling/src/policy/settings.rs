@@ -58,8 +58,7 @@ pub enum MissingData {
 pub struct Queue {
     /// Seconds over which the load is averaged.
     pub window: f64,
-    /// Spare capacity, in standard deviations of the load.
-    pub headroom: f64,
+
     /// Seconds for which fewer replicas must have been enough.
     pub down_delay: f64,
     /// Seconds with no load before the last replica goes.
@@ -68,7 +67,7 @@ pub struct Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { window: 60.0, headroom: 0.5, down_delay: 120.0, zero_delay: 300.0 }
+        Self { window: 90.0, down_delay: 120.0, zero_delay: 300.0 }
     }
 }
 
@@ -94,7 +93,7 @@ impl Algorithm {
                 let default = Queue::default();
                 Self::Queue(Queue {
                     window: config.number("windowSeconds", default.window, 1.0..=MOST_SECONDS)?,
-                    headroom: config.number("headroom", default.headroom, 0.0..=10.0)?,
+
                     down_delay: config.number(
                         "scaleDownDelaySeconds",
                         default.down_delay,

@@ -30,7 +30,7 @@ fn changes(counts: &[u32]) -> usize {
 
 #[test]
 fn a_surge_is_met_in_full_at_its_second_sample_and_kept_while_pods_load() {
-    let counts = counts(1, 1, 1500, |second, ready| spread(if second < 100 { 4.0 } else { 60.0 }, ready));
+    let counts = counts(1, 1, 1500, |second, ready| spread(if second < 100 { 4.0 } else { 64.0 }, ready));
     assert_eq!(counts[99..102], [1, 1, 8]);
     assert!(counts[101..].iter().all(|count| *count == 8), "{counts:?}");
 }

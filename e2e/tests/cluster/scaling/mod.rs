@@ -76,7 +76,8 @@ fn by_metrics(target: Value, algorithm: &str, metrics: Value) -> Value {
 /// Queue, with delays that suit a test.
 fn by_queue(target: Value, metrics: Value) -> Value {
     let mut spec = by_metrics(target, "Queue", metrics);
-    spec["trigger"]["metricsTrigger"]["algorithmConfig"] = json!({ "windowSeconds": "2", "scaleDownDelaySeconds": "2", "scaleToZeroSeconds": "3", "headroom": "0" });
+    spec["trigger"]["metricsTrigger"]["algorithmConfig"] =
+        json!({ "windowSeconds": "2", "scaleDownDelaySeconds": "2", "scaleToZeroSeconds": "3" });
     spec
 }
 

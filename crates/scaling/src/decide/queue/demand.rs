@@ -18,7 +18,7 @@ const GAIN_SAMPLES: usize = 15;
 /// A surge is this many times what the ready pods should carry,
 const SURGE: f64 = 1.5;
 /// and either this many deviations above the level,
-const SURGE_DEVIATIONS: f64 = 4.0;
+const SURGE_DEVIATIONS: f64 = 5.0;
 /// or this many times what they should carry, however noisy the load.
 const SURE_SURGE: f64 = 3.0;
 /// The most that a need must be below a count, in replicas, for the count to fall to it.
@@ -55,7 +55,7 @@ enum Ground {
     NoSample,
     Idle { seconds: f64 },
     Surge { total: f64, demand: f64, ready: u32 },
-    Level { mean: f64, headroom: f64 },
+    Level { mean: f64 },
 }
 
 impl Demand {
@@ -92,17 +92,17 @@ impl Demand {
         }
 
         let (mean, deviation) = (self.level.mean, self.level.deviation());
-        let headroom = settings.headroom * deviation;
+
         // Pods that are loading for a backlog must not be given up while it lasts.
         let present = if fleet.ready_replicas() < fleet.replicas { load.total } else { load.total / FULL };
-        let enough = (mean + headroom + deviation.min(FALL_MARGIN)).max(present);
+        let enough = (mean + deviation.min(FALL_MARGIN)).max(present);
         let kept = if latest.all_answered { whole(enough).min(fleet.replicas) } else { fleet.replicas };
-        let replicas = whole(mean + headroom).max(kept);
+        let replicas = whole(mean).max(kept);
         if is_surge && whole(demand) > replicas {
             let ground = Ground::Surge { total: load.total, demand, ready: fleet.ready_pods };
             return Need { replicas: whole(demand), metric, ground };
         }
-        Need { replicas, metric, ground: Ground::Level { mean, headroom } }
+        Need { replicas, metric, ground: Ground::Level { mean } }
     }
 
     fn median_with(&mut self, latest: Load) -> Load {
@@ -179,10 +179,8 @@ impl fmt::Display for Need<'_> {
                     value(demand)
                 )?;
             }
-            Ground::Level { mean, headroom } => {
-                write!(out, "{name:.63} averages {}, plus {} of headroom", value(mean), value(headroom))?
-            }
+            Ground::Level { mean } => write!(out, "{name:.63} averages {}", value(mean))?,
         }
-        write!(out, "; at a target of {target} that asks for {replicas}")
+        write!(out, "; at a target of {target} that takes {replicas}")
     }
 }

@@ -9,7 +9,7 @@ const NOISE_SAMPLES: f64 = 300.0;
 /// Noise is measured between samples this far apart. They share few requests, and a step in the load comes between few of them.
 const NOISE_LAG: usize = 10;
 /// How many deviations the quick mean must be from the level to replace it. Being late to see a rise costs more.
-const RISE: f64 = 1.0;
+const RISE: f64 = 1.5;
 const FALL: f64 = 2.0;
 
 #[derive(Clone, Default)]
