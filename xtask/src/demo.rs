@@ -20,12 +20,13 @@ pub(crate) fn run(once: bool) -> Result<()> {
     let vllm = Vllm::install()?;
     let slipway = workspace::binary("slipway", Profile::Debug)?;
 
-    let progress = Progress::new("Starting Kubernetes, a simulated node and the controller");
+    let progress = Progress::new("Starting Kubernetes, a simulated node and the controllers");
     let lab = Lab::start(Options { audit: false, ..Options::default() })?;
     lab.add_node(NodeSpec::new("lab"))?;
     lab.add_image("vllm", vllm.image())?;
     lab.add_claim("default", real_model::CLAIM, &vllm.model)?;
-    let _controller = Operator::new(&lab, "vllm-controller", Profile::Debug)?.start()?;
+    let start = |name| Operator::new(&lab, name, Profile::Debug)?.start();
+    let _controllers = [start("vllm-controller")?, start("infernex-controller")?];
     progress.done();
 
     let service = serde_saphyr::to_string(&real_model::service(&vllm, NAME))?;

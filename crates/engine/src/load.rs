@@ -1,10 +1,15 @@
 //! How busy an engine is, read from its scrape as that streams by.
 
-use crate::metrics::{CACHE_USAGE, OLD_CACHE_USAGE, RUNNING, WAITING};
+use crate::metrics::{CACHE_USAGE, OLD_CACHE_USAGE, PROMPT_TOKENS, RUNNING, WAITING};
 
 /// Every series that is read starts with one of these.
-const PREFIXES: [&[u8]; 4] =
-    [b"vllm:num_requests_", b"vllm:kv_cache_u", b"vllm:gpu_cache_u", b"vllm:engine_sleep"];
+const PREFIXES: [&[u8]; 5] = [
+    b"vllm:prompt_tokens_t",
+    b"vllm:num_requests_",
+    b"vllm:kv_cache_u",
+    b"vllm:gpu_cache_u",
+    b"vllm:engine_sleep",
+];
 const LONGEST_LINE: usize = 4096;
 
 /// `None` for a series that is absent, and NaN for one with a value that is not a number from 0 up.
@@ -14,6 +19,7 @@ pub struct Load {
     pub running: Option<f64>,
     pub waiting: Option<f64>,
     pub cache_usage: Option<f64>,
+    pub prompt_tokens: Option<f64>,
     /// Its counts mean nothing then.
     pub asleep: bool,
 }
@@ -58,6 +64,7 @@ impl Load {
         let value = value.filter(|value| value.is_finite() && *value >= 0.0).unwrap_or(f64::NAN);
         match name {
             RUNNING => *self.running.get_or_insert(0.0) += value,
+            PROMPT_TOKENS => *self.prompt_tokens.get_or_insert(0.0) += value,
             WAITING => *self.waiting.get_or_insert(0.0) += value,
             CACHE_USAGE | OLD_CACHE_USAGE => {
                 self.cache_usage =
@@ -86,7 +93,7 @@ mod tests {
         for piece in 1..=scrape.len() {
             assert_eq!(
                 read(scrape, piece),
-                Load { running: Some(5.0), waiting: Some(10.0), cache_usage: Some(0.4), asleep: false }
+                Load { running: Some(5.0), waiting: Some(10.0), cache_usage: Some(0.4), ..Load::default() }
             );
         }
     }

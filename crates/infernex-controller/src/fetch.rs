@@ -35,7 +35,11 @@ static SECURE: LazyLock<Option<Http<HttpsConnector<HttpConnector>>>> = LazyLock:
 });
 
 /// Hands the body to `take` piece by piece. A failure is told in words that follow the server's name.
-pub(crate) async fn get(url: &str, mut take: impl FnMut(&[u8])) -> Result<StatusCode, String> {
+pub(crate) async fn get(
+    url: &str,
+    most_bytes: usize,
+    mut take: impl FnMut(&[u8]),
+) -> Result<StatusCode, String> {
     let exchange = async {
         let request = Request::get(url);
         let response = match url.starts_with("https:") {
@@ -54,8 +58,8 @@ pub(crate) async fn get(url: &str, mut take: impl FnMut(&[u8])) -> Result<Status
         while let Some(frame) = body.frame().await {
             let bytes = frame.map_err(|_| "cut its answer short")?.into_data().unwrap_or_default();
             size += bytes.len();
-            if size > MOST_BYTES {
-                return Err(format!("gave an answer larger than the limit of {} MiB", MOST_BYTES >> 20));
+            if size > most_bytes {
+                return Err(format!("gave an answer larger than the limit of {} MiB", most_bytes >> 20));
             }
             take(&bytes);
         }

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use crate::fetch;
 
 const QUERY_PATH: &str = "/api/v1/query";
+/// Some thousands of series, which are held in memory and only summed.
+const MOST_ANSWER_BYTES: usize = 1 << 20;
 const MOST_QUERY_BYTES: usize = 8 << 10;
 /// Prometheus' own limit on the age of a sample.
 const STALE_SECONDS: f64 = 300.0;
@@ -128,7 +130,7 @@ fn decoded(parameters: &str) -> Vec<(String, String)> {
 /// A failure is told in words that follow the server's name.
 pub(crate) async fn query(url: &str) -> Result<Vec<Series>, String> {
     let mut body = Vec::new();
-    let code = fetch::get(url, |bytes| body.extend(bytes)).await?;
+    let code = fetch::get(url, MOST_ANSWER_BYTES, |bytes| body.extend(bytes)).await?;
     let samples = match serde_json::from_slice(&body) {
         Ok(Answer { error: Some(error), .. }) => return Err(format!("refused the query: {error:.300}")),
         _ if !code.is_success() => return Err(format!("answered {code}")),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::apply::{Applier, Owner, Settled, retried};
+use crate::apply::{Applier, History, Owner, retried};
 use crate::cache::{ChildCache, ObjectCache, Stored};
 use crate::context::Gathered;
 use crate::digest::to_json;
@@ -40,7 +40,7 @@ pub(crate) struct Runner<C> {
 struct Memory {
     uid: String,
     gathered: Gathered,
-    settled: Vec<Settled>,
+    history: History,
     retry: Option<Box<Retry>>,
 }
 
@@ -140,7 +140,7 @@ impl<C: Controller> Runner<C> {
             gathered,
         };
         let result =
-            AssertUnwindSafe(self.reconcile(&context, &mut stored, &mut memory.settled)).catch_unwind().await;
+            AssertUnwindSafe(self.reconcile(&context, &mut stored, &mut memory.history)).catch_unwind().await;
         memory.gathered = context.gathered.into_inner();
         drop(earlier);
 
@@ -164,7 +164,7 @@ impl<C: Controller> Runner<C> {
         &self,
         context: &Context,
         stored: &mut Arc<Stored>,
-        settled: &mut Vec<Settled>,
+        history: &mut History,
     ) -> Result<Option<Verdict>, Error> {
         let object: C::Object = match stored.decode() {
             Ok(object) => object,
@@ -179,7 +179,7 @@ impl<C: Controller> Runner<C> {
             uid: &context.uid,
             is_new: stored.observed_generation.is_none(),
         };
-        let mut applier = Applier::new(&context.server, owner, &self.children, settled);
+        let mut applier = Applier::new(&context.server, owner, &self.children, history);
         let mut seen = self.controller.gather(&object, context).await?;
         let now = Timestamp::now();
         let outcome = if stored.deleting {

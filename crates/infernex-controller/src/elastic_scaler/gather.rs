@@ -11,7 +11,9 @@ use slipway_scaling::policy::Policy;
 use super::ScalerController;
 use super::pod::{self, Pods};
 use super::sampler::{Findings, Sampler, Scene};
-use crate::workloads::{Claimant, Kind, Obstacle, Selector, Target, Timetable, Workload, existing};
+use crate::workloads::{
+    Claimant, Kind, MOST_SETS, Obstacle, Selector, Target, Timetable, Workload, existing,
+};
 
 const TARGET_REF: &str = "spec.targetRef";
 const TIDAL_REF: &str = "spec.floor.tidalRef";
@@ -66,7 +68,7 @@ impl ScalerController {
         found: &mut Option<(String, u32)>,
     ) -> Result<Situation, Obstacle> {
         let home = context.key().namespace();
-        let policy = Policy::of(scaler)?;
+        let mut policy = Policy::of(scaler)?;
         let named = Target::new(&scaler.spec.target_ref, TARGET_REF, home)?;
         let (workload, timetable) = match policy.load {
             None => {
@@ -91,7 +93,15 @@ impl ScalerController {
             }
         };
         *found = Some((workload.target.to_string(), workload.part.replicas));
-        self.workloads.claim(context, Claimant::Scaler, &workload.target)?;
+        self.workloads.claim(context, Claimant::Scaler, &workload)?;
+        if workload.part.field.as_ref().is_some_and(|field| field.contains("groupConfig"))
+            && policy.limits.max > MOST_SETS
+        {
+            policy.limits = Limits { min: policy.limits.min.min(MOST_SETS), max: MOST_SETS };
+            policy
+                .ignored
+                .push(format!("spec.maxReplicas above {MOST_SETS}, the most groups that there can be"));
+        }
 
         let mut situation = Situation {
             pods: self.pods_of(context, &workload),

@@ -2,6 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use slipway_api::ElasticScaler;
 use slipway_api::elastic_scaler::ElasticScalerStatus;
 use slipway_reconcile::{Conditions, Outcome, Problem, Report, State};
+use slipway_scaling::policy::{Algorithm, MissingData};
 
 use super::gather::{Seen, Situation};
 use super::plan::wanted;
@@ -57,8 +58,8 @@ fn working(
         None => State::Fine("Validated", "the spec is valid".to_owned()),
     };
     let mut conditions = Conditions::new(outcome).part("Validated", validated);
-    if let Some(findings) = &situation.findings {
-        conditions = conditions.part(PIPELINE, pipeline(&findings.health, stored_pipeline));
+    if let Some((findings, load)) = situation.findings.as_ref().zip(situation.policy.load.as_ref()) {
+        conditions = conditions.part(PIPELINE, pipeline(&findings.health, &load.algorithm, stored_pipeline));
     }
     let by_load =
         situation.policy.load.as_ref().map(|load| format!("the load, by {}", load.algorithm.name()));
@@ -90,17 +91,29 @@ fn working(
     })
 }
 
-fn pipeline(health: &[Health], stored: Option<&Condition>) -> State {
+fn pipeline(health: &[Health], algorithm: &Algorithm, stored: Option<&Condition>) -> State {
     let mut problems = health.iter().filter_map(|health| match health {
         Health::Failed(problem) | Health::Patchy(problem) => Some(problem),
         _ => None,
     });
     if let Some(problem) = problems.next() {
-        let (reason, effect) =
-            match health.iter().any(|health| matches!(health, Health::Fine | Health::Patchy(_))) {
-                true => ("MetricsPartialSuccess", "the count may rise but not fall"),
-                false => ("MetricsUnavailable", "the count is held"),
-            };
+        let some_work = health.iter().any(|health| matches!(health, Health::Fine | Health::Patchy(_)));
+        let only_pods_fail = !health.iter().any(|health| matches!(health, Health::Failed(_)));
+        let missing =
+            if let Algorithm::Apa(apa) = algorithm { apa.smoothing.missing } else { MissingData::Ignore };
+        let effect = match missing {
+            MissingData::TreatAsZero => {
+                "a missing sample counts as 0, and a source that does not answer blocks a fall"
+            }
+            MissingData::Ignore
+                if some_work && only_pods_fail && !matches!(algorithm, Algorithm::Queue(_)) =>
+            {
+                "the count does not fall on that pod's account"
+            }
+            MissingData::Ignore if some_work => "the count may rise but not fall",
+            _ => "the count is held",
+        };
+        let reason = if some_work { "MetricsPartialSuccess" } else { "MetricsUnavailable" };
         let more = Some(problems.count())
             .filter(|more| *more > 0)
             .map(|more| format!(", and {more} more failed"))

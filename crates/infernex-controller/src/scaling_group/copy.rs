@@ -66,6 +66,14 @@ impl Stamp<'_> {
                 role["replicas"] = member.size.into();
                 add(&mut role["labels"], &labels);
                 stamp(&mut role, &["/standalonePattern/template", "/leaderWorkerPattern/template"]);
+                let components =
+                    role.pointer_mut("/customComponentsPattern/components").and_then(Value::as_array_mut);
+                let shared = spec.get_mut("roleTemplates").and_then(Value::as_array_mut);
+                components
+                    .into_iter()
+                    .chain(shared)
+                    .flatten()
+                    .for_each(|holder| stamp(holder, &["/template"]));
                 spec["roles"] = json!([role]);
             }
             Kind::LeaderWorkerSet => {

@@ -97,7 +97,16 @@ impl Sources {
         let mut originals = Vec::new();
         for member in members {
             let workload = self.workloads.find(context, &member.field, &member.target).await?;
-            self.workloads.claim(context, Claimant::Group, &member.target)?;
+            self.workloads.claim(context, Claimant::Group, &workload)?;
+            if matches!(strategy, Strategy::Replication(_)) {
+                // Whoever may edit the original chooses what its copies run here, and with which Secrets.
+                let place = format!("each copy of {}", member.field);
+                self.workloads.reach.check_namespace(
+                    &place,
+                    member.target.key.namespace(),
+                    context.key().namespace(),
+                )?;
+            }
             originals.push((member.name, workload));
         }
         let arrangement = match strategy {
@@ -107,7 +116,7 @@ impl Sources {
                 Arrangement::InPlace(InPlace { replicas, workloads })
             }
             Strategy::Replication(config) => {
-                let sets = self.sets(context, config, originals).await?;
+                let sets = self.sets(context, group, config, originals).await?;
                 let stock = self.stock(context, &sets, group.metadata.generation).await?;
                 Arrangement::Replicated(Box::new(sets), stock)
             }
@@ -118,6 +127,7 @@ impl Sources {
     async fn sets(
         &self,
         context: &Context,
+        group: &ResourceScalingGroup,
         config: Replication,
         originals: Vec<(String, Workload)>,
     ) -> Result<Sets, Obstacle> {
@@ -128,11 +138,19 @@ impl Sources {
             Reference::Unavailable(problem) => return Err(problem.into()),
         };
         let mut sets = Sets::new(name, config, originals, self.workloads.marked(context), sizes)?;
+        // What an earlier group of this name left running is not ours to delete.
+        sets.strays.retain(|stray| {
+            stray
+                .view
+                .as_ref()
+                .is_some_and(|view| view.marks.get(marks::UID) == group.metadata.uid.as_deref())
+        });
         for Workload { target, part, view, .. } in sets.members.iter().map(|member| &member.original) {
             let (pods, uid) = (part.pod_labels.clone(), view.as_ref().map(|view| view.uid.clone()));
             let selects = move |_: &Key, service: &ServiceView| {
                 copy_id(&service.marks).is_none()
                     && service.owner_uid != uid
+                    && !service.is_a_roles_own
                     && pods.iter().any(|pod| service.selector.selects(pod))
             };
             sets.services.extend(

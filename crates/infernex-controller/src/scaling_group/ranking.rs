@@ -98,8 +98,8 @@ pub(super) fn departures(sets: &Sets, measured: Option<&Values>) -> (Vec<u32>, S
         Some((order, (values, source))) => {
             let sign = if order == Order::Descending { -1.0 } else { 1.0 };
             ids.sort_by(|one, other| (sign * values[one]).total_cmp(&(sign * values[other])));
-            let shown: Vec<_> = ids.iter().take(8).map(|id| format!("{id}={}", values[id])).collect();
-            format!("ranked by {source} ({}){shortfall}", shown.join(", "))
+            // The values are from the administrator's Prometheus, which a tenant may have no right to read.
+            format!("ranked by {source}{shortfall}")
         }
         None => format!("the highest id first{shortfall}"),
     };

@@ -168,11 +168,13 @@ fn going_with(group: &ResourceScalingGroup, name: &str) -> Value {
 }
 
 fn fitting(name: String, kind: &str, most: usize) -> Result<String, Problem> {
-    match name.len() <= most {
+    match name.len() <= most && !(kind == "Service" && name.contains('.')) {
         true => Ok(name),
         false => Err(invalid(
-            format!("the {kind} {name} would have a name of over {most} characters"),
-            "set a shorter spec.scalingStrategy.groupConfig.groupName",
+            format!("the {kind} {name} cannot be given that name"),
+            format!(
+                "set a spec.scalingStrategy.groupConfig.groupName with no dot, that leaves it within {most} characters"
+            ),
         )),
     }
 }

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use slipway_reconcile::{Key, Problem};
 
 use super::spec::{Replication, invalid};
+use crate::workloads::kinds::RBG_NAME_LABEL;
 use crate::workloads::{Labels, Workload, marks, marks_of};
 
 pub(super) struct Sets {
@@ -36,6 +37,8 @@ pub(super) struct ServiceView {
     pub marks: Labels,
     /// What made it, if that is a workload, which then makes its copy's too.
     pub owner_uid: Option<Box<str>>,
+    /// The same for a role's, whose owner is the workload under the role.
+    pub is_a_roles_own: bool,
 }
 
 pub(super) struct Sizes {
@@ -51,6 +54,8 @@ impl ServiceView {
             uid: metadata.uid.as_deref().filter(|_| metadata.deletion_timestamp.is_none())?.into(),
             selector: Labels::new(&service.spec?.selector?),
             marks: marks_of(metadata),
+            is_a_roles_own: owner.is_some()
+                && metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(RBG_NAME_LABEL)),
             owner_uid: owner.map(|owner| owner.uid.as_str().into()),
         })
     }
@@ -116,12 +121,13 @@ impl Sets {
             {
                 continue;
             }
-            let by_name = members
-                .iter()
-                .position(|member| member.copy_name(&config.group_name, id) == copy.target.key.name());
-            let by_label =
-                || members.iter().position(|member| marks.get(marks::TARGET) == Some(&member.name));
-            match by_name.or_else(by_label).map(|place| &mut members[place]) {
+            // The group's name may have changed since the copy was made.
+            let is_of = |member: &&mut Member| {
+                let made_as = marks.get(marks::GROUP_NAME).unwrap_or(&config.group_name);
+                let is_named_after = member.copy_name(made_as, id) == copy.target.key.name();
+                is_named_after && member.original.target.kind == copy.target.kind
+            };
+            match members.iter_mut().find(is_of) {
                 Some(member) if !member.copies.contains_key(&id) => drop(member.copies.insert(id, copy)),
                 _ => strays.push(copy),
             }

@@ -6,11 +6,10 @@ use slipway_api::scaling_group::{GroupConfig, LeaderFollowerConfig, Order, Strat
 use slipway_reconcile::Problem;
 
 use super::ranking;
-use crate::workloads::{Target, count};
+use crate::workloads::{MOST_SETS, Target, count};
 
 const STRATEGY: &str = "spec.scalingStrategy";
 const MOST_TARGETS: usize = 32;
-const MOST_SETS: u32 = 256;
 
 pub(super) struct Spec {
     pub members: Vec<Member>,

@@ -40,9 +40,17 @@ pub(crate) struct LeaderWorkerTemplate {
     namespaced,
     schema = "disabled"
 )]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct RoleBasedGroupSpec {
     pub roles: Vec<Role>,
+    pub role_templates: Vec<NamedTemplate>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NamedTemplate {
+    pub name: String,
+    pub template: Template,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,9 +63,10 @@ pub(crate) struct Role {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Pattern {
     pub template: Template,
+    pub template_ref: NamedTemplate,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, CustomResource)]

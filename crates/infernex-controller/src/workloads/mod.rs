@@ -24,6 +24,9 @@ use crate::reach::Reach;
 use kinds::{LeaderWorkerSet, RoleBasedGroup, RoleBasedGroupScalingAdapter};
 use rivals::Rivals;
 
+/// Of a replicated ResourceScalingGroup.
+pub(crate) const MOST_SETS: u32 = 256;
+
 /// Why a pass cannot go on: something for the user to change, or a request to try again.
 pub(crate) enum Obstacle {
     Fault(Problem),
@@ -71,6 +74,8 @@ pub(crate) struct Workload {
     pub view: Option<Arc<View>>,
     /// `None` if the count is in `part.field`.
     scalable: Option<Scalable>,
+    /// The role's scaling adapter, which is another name for the same count.
+    adapter: Option<Key>,
 }
 
 impl Workloads {
@@ -116,6 +121,7 @@ impl Workloads {
                 part,
                 view: None,
                 scalable: Some(scale.object.clone()),
+                adapter: None,
             });
         }
         let Some((_, catalog)) = self.catalogs.iter().find(|(kind, _)| *kind == target.kind) else {
@@ -135,7 +141,7 @@ impl Workloads {
         let of_kind = |(kind, catalog): &(Kind, Catalog<View>)| {
             let name = context.key().name().to_owned();
             let found = catalog.find(context, Some(context.key().namespace()), move |_, view| {
-                view.marks.get(marks::NAME) == Some(&name)
+                view.marks.get(marks::NAME) == Some(&name) && !view.is_controlled
             });
             let target = |key: Key| Target { kind: kind.clone(), key, role: None };
             found
@@ -160,6 +166,7 @@ impl Workloads {
             Kind::VllmService => Some(Scalable::of::<VllmService>(key, version)),
             _ => None,
         };
+        let mut through = None;
         if let Some(role) = &part.role {
             // An adapter would undo a change to its role.
             let ours = kinds::RoleRef { name: key.name().to_owned(), role: role.to_string() };
@@ -168,6 +175,7 @@ impl Workloads {
             {
                 scalable =
                     Some(Scalable::of::<RoleBasedGroupScalingAdapter>(&adapter.key, &adapter.view.version));
+                through = Some(adapter.key.clone());
                 part.replicas = adapter.view.replicas.unwrap_or(part.replicas);
                 part.pods = adapter
                     .view
@@ -176,7 +184,7 @@ impl Workloads {
                     .map_or(part.pods, |it| vec![PodSelector::new(key.namespace(), it)]);
             }
         }
-        Ok(Workload { target: target.clone(), part, view: Some(view), scalable })
+        Ok(Workload { target: target.clone(), part, view: Some(view), scalable, adapter: through })
     }
 }
 

@@ -7,10 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use slipway_api::elastic_scaler::TriggerType;
 use slipway_api::{ElasticScaler, ResourceScalingGroup};
-use slipway_reconcile::{Catalog, Context, Key, Listed, Problem, Setup};
+use slipway_reconcile::{Catalog, Context, Key, Listed, Problem, Reference, Setup};
 
+use super::kinds::RoleBasedGroupScalingAdapter;
 use super::target::Written;
-use super::{Kind, Target, Workloads};
+use super::{Kind, Target, Workload, Workloads, marks};
 
 const TAKEN: &str = "TargetTaken";
 
@@ -60,17 +61,41 @@ impl Workloads {
         &self,
         context: &Context,
         claimant: Claimant,
-        target: &Target,
+        workload: &Workload,
     ) -> Result<(), Problem> {
+        let target = &workload.target;
         let (home, Rivals { scalers, groups, autoscalers }) = (context.key().namespace(), &self.rivals);
         let taken = |kind: &str, holder: &Key, fix: &str| {
             let holder =
                 if holder.namespace() == home { holder.name().to_owned() } else { holder.to_string() };
             Err(Problem::new(TAKEN, format!("{target} is already scaled by the {kind} {holder}"), fix))
         };
-        let wanted = target.clone();
+        let marks = workload
+            .view
+            .as_ref()
+            .map(|view| &view.marks)
+            .filter(|marks| marks.get(marks::ID).is_some_and(|id| id != "0"));
+        if let Some(group) =
+            marks.and_then(|marks| marks.get(marks::NAME)).map(|name| Key::new(target.key.namespace(), name))
+            && let Reference::Found(_) = groups.get(context, &group)
+        {
+            return taken(
+                "ResourceScalingGroup",
+                &group,
+                "scale that group instead, or edit its replica-config ConfigMap",
+            );
+        }
+        let adapter = Kind::Other(Box::new((
+            RoleBasedGroupScalingAdapter::api_version(&()).into(),
+            RoleBasedGroupScalingAdapter::kind(&()).into(),
+        )));
+        let aliases: Vec<_> = [target.clone()]
+            .into_iter()
+            .chain(workload.adapter.clone().map(|key| Target { kind: adapter, key, role: None }))
+            .collect();
+        let wanted = aliases.clone();
         let native = autoscalers.find(context, Some(target.key.namespace()), move |_, it| {
-            it.target.overlaps(&wanted) && !it.is_superseded
+            wanted.iter().any(|name| it.target.overlaps(name)) && !it.is_superseded
         });
         if let Some(Listed { key, view, .. }) = native.first() {
             let fix = match &view.owner {
@@ -91,7 +116,7 @@ impl Workloads {
             .filter(|tidal| self.reach.allows(tidal.key.namespace(), target.key.namespace()));
         let names: Vec<_> = tidals
             .map(|tidal| Target { kind: Kind::Tidal, key: tidal.key, role: None })
-            .chain([target.clone()])
+            .chain(aliases)
             .collect();
         // A claim that could never be acted on must not lock another tenant out.
         let named_in = |claim: &Listed<Claim>| {

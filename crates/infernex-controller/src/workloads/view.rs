@@ -27,6 +27,8 @@ pub(crate) struct View {
     pub uid: Box<str>,
     pub version: Box<str>,
     pub marks: Labels,
+    /// Another workload made it, and may have handed its own labels down.
+    pub is_controlled: bool,
     pub rank: Option<Box<str>>,
     /// One, or one for each role.
     pub parts: Box<[Part]>,
@@ -62,6 +64,11 @@ impl View {
             uid: metadata.uid.as_deref()?.into(),
             version: metadata.resource_version.as_deref()?.into(),
             marks: marks_of(metadata),
+            is_controlled: metadata
+                .owner_references
+                .iter()
+                .flatten()
+                .any(|owner| owner.controller == Some(true)),
             rank: metadata
                 .annotations
                 .as_ref()
@@ -140,10 +147,12 @@ pub(super) fn role_based_group(group: RoleBasedGroup) -> Option<View> {
         own.extend(role.leader_worker_pattern.as_ref().map(|_| (kinds::RBG_INDEX_LABEL, "0")));
         let pattern =
             role.standalone_pattern.clone().or(role.leader_worker_pattern.clone()).unwrap_or_default();
+        let shared = group.spec.role_templates.iter().find(|it| it.name == pattern.template_ref.name);
+        let template = shared.map_or(&pattern.template, |shared| &shared.template);
         Part {
             role: Some(role.name.as_str().into()),
             field: Some(format!("/spec/roles/{index}/replicas").into()),
-            pod_labels: vec![with(&pattern.template.metadata.labels, &own)],
+            pod_labels: vec![with(&template.metadata.labels, &own)],
             ..Part::new(&group.metadata, role.replicas, Some(asking_for(&own)))
         }
     });

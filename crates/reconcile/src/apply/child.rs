@@ -276,8 +276,11 @@ impl Applier<'_> {
         request: &(String, Option<u64>),
         applied: Applied,
     ) -> Option<ChildOutcome> {
-        let settled =
-            self.settled.iter().find(|settled| settled.is_about(child) && settled.request == *request)?;
+        let settled = self
+            .history
+            .settled
+            .iter()
+            .find(|settled| settled.is_about(child) && settled.request == *request)?;
         let Some((problem, when)) = settled.refusal.clone() else {
             return Some(ChildOutcome::Applied(applied));
         };
@@ -286,8 +289,8 @@ impl Applier<'_> {
     }
 
     fn settle(&mut self, child: &Child, request: Option<(String, Option<u64>)>, refusal: Option<Problem>) {
-        self.settled.retain(|settled| !settled.is_about(child));
-        self.settled.extend(request.map(|request| Settled {
+        self.history.settled.retain(|settled| !settled.is_about(child));
+        self.history.settled.extend(request.map(|request| Settled {
             kind: child.kind.clone(),
             name: child.name.clone(),
             request,

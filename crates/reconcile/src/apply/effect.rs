@@ -17,7 +17,25 @@ impl Applier<'_> {
         let mut versions = Versions::new();
         for Effect { kind, namespace, name, action } in effects {
             let key = kind.key(namespace.as_deref().unwrap_or(self.owner.key.namespace()), name);
-            let Err(error) = self.act(kind, &key, action, &mut versions).await else { continue };
+            let setting = match action {
+                Action::Edit { edit: Edit::Scale(replicas), .. } => Some(("", (*replicas).into())),
+                Action::Edit { edit: Edit::Set { pointer, value }, .. } => {
+                    Some((pointer.as_str(), value.clone()))
+                }
+                _ => None,
+            };
+            let setting =
+                setting.map(|(pointer, value)| ((kind.clone(), key.clone(), pointer.to_owned()), value));
+            if let Some(problem) =
+                setting.as_ref().and_then(|(field, value)| self.history.contests.check(field, value))
+            {
+                self.must_retry = true;
+                return Ok(Some(State::Waiting(problem)));
+            }
+            let Err(error) = self.act(kind, &key, action, &mut versions).await else {
+                setting.into_iter().for_each(|(field, value)| self.history.contests.record(field, value));
+                continue;
+            };
             let what = format!("the {} {name}", kind.name());
             match action {
                 Action::Hint { .. } if !matches!(error, Error::NotLeader) => {

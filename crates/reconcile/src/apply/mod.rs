@@ -1,13 +1,13 @@
 //! Carries out a plan, with no request where the cluster matches it already.
 
 mod child;
+mod contest;
 mod effect;
 mod fingerprint;
 pub(crate) mod marks;
 mod ownership;
 mod workload;
 
-pub(crate) use child::Settled;
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use ownership::Ownership;
 pub(crate) use workload::LiveWorkload;
@@ -51,12 +51,19 @@ pub(crate) struct Owner<'a> {
     pub is_new: bool,
 }
 
+/// What is kept of one owner's earlier writes.
+#[derive(Default)]
+pub(crate) struct History {
+    settled: Vec<child::Settled>,
+    contests: contest::Contests,
+}
+
 pub(crate) struct Applier<'a> {
     server: &'a Server,
     owner: Owner<'a>,
     children: &'a [Arc<ChildCache>],
 
-    settled: &'a mut Vec<Settled>,
+    history: &'a mut History,
     pub wrote: bool,
     pub must_retry: bool,
     pub again_after: Option<Duration>,
@@ -68,16 +75,16 @@ impl<'a> Applier<'a> {
         owner: Owner<'a>,
         children: &'a [Arc<ChildCache>],
 
-        settled: &'a mut Vec<Settled>,
+        history: &'a mut History,
     ) -> Self {
-        Self { server, owner, children, settled, wrote: false, must_retry: false, again_after: None }
+        Self { server, owner, children, history, wrote: false, must_retry: false, again_after: None }
     }
 
     /// Fails only if the plan is out of date or the lease is lost. Other failures are in the outcome.
     pub(crate) async fn carry_out(&mut self, plan: Plan, now: Timestamp) -> Result<Outcome, Error> {
         let mut outcome = Outcome::new(now);
         self.again_after = plan.again_after;
-        self.settled.retain(|settled| plan.children.iter().any(|child| settled.is_about(child)));
+        self.history.settled.retain(|settled| plan.children.iter().any(|child| settled.is_about(child)));
         for child in &plan.children {
             let result = match self.apply(child).await {
                 Ok(result) => result,

@@ -17,6 +17,8 @@ pub const DUPLICATE_RULE: &str = "DuplicateRuleNames";
 /// The reason that existing alerts expect of a bad cron line.
 pub const BAD_RULE: &str = "UpdateNextTriggerTimeFailed";
 
+/// How far a search looks ahead, so that rules which fire each second cost little.
+const MOST_TURNS: usize = 120;
 const RULES: &str = "spec.triggers.times.rules";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,7 +114,6 @@ impl Schedule {
 
     /// The first change of count after `now`, unless a great many firings come before it.
     pub fn next_change(&self, now: Timestamp) -> Option<Firing<'_>> {
-        const MOST_TURNS: usize = 400;
         let replicas = self.in_force(now)?.replicas;
         self.turns(now).take(MOST_TURNS).find(|firing| firing.replicas != replicas)
     }
@@ -122,7 +123,7 @@ impl Schedule {
     pub(crate) fn peak(&self, now: Timestamp, until: Timestamp) -> Option<(Firing<'_>, Option<Timestamp>)> {
         let largest = self.0.iter().map(|entry| entry.replicas).max()?;
         let mut peak = self.in_force(now)?;
-        for firing in self.turns(now).take_while(|firing| firing.time <= until) {
+        for firing in self.turns(now).take(MOST_TURNS).take_while(|firing| firing.time <= until) {
             if peak.replicas == largest {
                 break;
             }

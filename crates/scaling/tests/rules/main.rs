@@ -27,6 +27,9 @@ impl Rig {
         let metric = |metric: &Value| {
             let target = json!({ "type": "AverageValue", "averageValue": metric["target"].to_string() });
             match metric["pods"].is_array() {
+                true if spec["algorithm"] == "Queue" => {
+                    json!({ "type": "Engine", "engine": { "target": metric["target"] } })
+                }
                 true => json!({ "type": "Custom", "custom": { "metricsName": "each", "target": target } }),
                 false => {
                     json!({ "type": "External", "external": { "metricsName": "all", "target": target } })

@@ -99,3 +99,27 @@ fn a_total_wakes_a_target_from_zero() {
         [0, 0, 1]
     );
 }
+
+#[test]
+fn a_replica_that_somebody_wakes_is_kept_for_the_whole_delay_once_it_is_ready() {
+    let mut rig =
+        Rig::new(&json!({ "algorithm": "queue", "minReplicas": 0, "metrics": [{ "target": 8 }] })).unwrap();
+    let fleet = |second| Fleet {
+        replicas: u32::from(second >= 1000),
+        ready_pods: u32::from(second >= 1500),
+        pods_per_replica: 1,
+    };
+    let gone = (0..2000)
+        .find(|second| rig.decide_for(*second, fleet(*second), &[total(0.0)]) < fleet(*second).replicas);
+    assert_eq!(gone, Some(1799));
+}
+
+#[test]
+fn one_stray_answer_to_a_query_moves_nothing_though_it_is_repeated() {
+    let mut rig = Rig::new(&json!({ "algorithm": "queue", "metrics": [{ "target": 8 }] })).unwrap();
+    assert!((0..600).all(|second| rig.decide(
+        second,
+        3,
+        &[total(if (22..27).contains(&(second % 51)) { 1e6 } else { 20.0 })]
+    ) == 3));
+}

@@ -169,6 +169,11 @@ fn only_a_listed_namespace_reaches_into_another_and_nobody_else_can_lock_a_targe
     platform.says(SCALERS, "borrowed", "NamespaceNotAllowed", &[&stranger.namespace]);
     owner.assert_untouched("chat");
 
+    let copying = json!({ "targetResources": [{ "name": "a", "resourceRef": target }], "scalingStrategy": { "type": "GroupReplication", "groupConfig": { "replicas": 2 } } });
+    platform.add(GROUPS, "ResourceScalingGroup", "copying".into(), copying);
+    platform.says(GROUPS, "copying", "NamespaceNotAllowed", &["each copy"]);
+    platform.delete(GROUPS, "copying");
+
     platform.tidal("clock", target, json!([rule("day", -60, 2)]));
     platform.scaler("clock", by_tidal("clock"));
     owner.until_size(DEPLOYMENTS, "chat", 2);
@@ -251,4 +256,17 @@ fn a_setting_with_no_effect_is_named() {
     tenant.add(SCALERS, "ElasticScaler", json!({ "name": "load", "annotations": annotations }), spec);
     let status = tenant.expect_in(SCALERS, "load", "FieldsIgnored", "NoEffect");
     assert_says(condition(&status, "FieldsIgnored"), &["algorithmConfig.uptolerance", "windowSeconds"]);
+}
+
+#[test]
+fn a_writer_that_cannot_be_seen_is_not_fought_without_pause() {
+    let tenant = tenant();
+    tenant.tidal("clock", tenant.leader_worker_set("chat", 1), json!([rule("day", -60, 2)]));
+    tenant.scaler("clock", by_tidal("clock"));
+    let put_back = || {
+        tenant.patch("leaderworkersets", "chat", json!({ "spec": { "replicas": 1 } }));
+        anyhow::ensure!(condition(&tenant.get(SCALERS, "clock")["status"], "Ready")["reason"] == "Contested");
+        Ok(())
+    };
+    slipway_e2e::wait_for("the scaler to notice", put_back).unwrap();
 }

@@ -123,6 +123,21 @@ fn the_set_that_goes_is_chosen_by_prometheus_then_by_annotation_then_by_id() {
         json!({ "replicas": 5, "scaleDown": scale_down }),
     ));
     tenant.says(GROUPS, "pairs", "Reconciled", &[]);
+    // LeaderWorkerSet's controller makes a StatefulSet with the same name and labels.
+    let copy = tenant.get("leaderworkersets", "pairs-chat-1");
+    let owner = json!({ "apiVersion": copy["apiVersion"], "kind": copy["kind"], "name": "pairs-chat-1", "uid": copy["metadata"]["uid"], "controller": true });
+    tenant.stateful_set("pairs-chat-1", 0);
+    tenant.patch("statefulsets", "pairs-chat-1", json!({ "metadata": { "ownerReferences": [owner] } }));
+    tenant.patch(
+        "statefulsets",
+        "pairs-chat-1",
+        json!({ "metadata": { "labels": copy["metadata"]["labels"] } }),
+    );
+    tenant.scaler(
+        "on-a-copy",
+        by_metrics(named("LeaderWorkerSet", "pairs-chat-1"), "Queue", json!([engine(8)])),
+    );
+    tenant.says(SCALERS, "on-a-copy", "TargetTaken", &["ResourceScalingGroup pairs"]);
     let copies = || {
         tenant
             .names("leaderworkersets")
@@ -159,7 +174,7 @@ fn the_set_that_goes_is_chosen_by_prometheus_then_by_annotation_then_by_id() {
     let events = tenant.events_of("ResourceScalingGroup", "ScaledDown").join("\n");
     assert!(
         [
-            "away 2: ranked by the metric (2=1, ",
+            "away 2: ranked by the metric",
             "away 4: the highest id first, as the metric lacks",
             "away 0: ranked by autoscaling"
         ]
@@ -170,6 +185,10 @@ fn the_set_that_goes_is_chosen_by_prometheus_then_by_annotation_then_by_id() {
 
     tenant.scale_group(4);
     assert_eq!(copies(), "123");
+    assert_eq!(
+        tenant.get("statefulsets", "pairs-chat-1")["metadata"]["ownerReferences"][0]["uid"],
+        tenant.get("leaderworkersets", "pairs-chat-1")["metadata"]["uid"]
+    );
     tenant.until_size("leaderworkersets", "chat", 1);
 }
 

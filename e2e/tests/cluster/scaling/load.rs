@@ -170,3 +170,16 @@ fn steady_scalers_write_nothing_and_a_restart_is_right_at_once() {
     other.wait_for_scrapes(3);
     assert_eq!(gauges.scrapes(), scrapes);
 }
+
+#[test]
+fn an_engine_that_works_between_samples_is_not_idle() {
+    let tenant = tenant();
+    let mut spec = by_queue(tenant.deployment("chat", 1), json!([engine(8)]));
+    spec["minReplicas"] = 0.into();
+    let gauges = Gauges::at(&tenant.until_pods("chat", 1)[0], sources::Answer::Working);
+    tenant.scaler("load", spec);
+    gauges.wait_for_scrapes(7);
+    tenant.assert_untouched("chat");
+    gauges.set(waiting("0"));
+    tenant.until_size(DEPLOYMENTS, "chat", 0);
+}

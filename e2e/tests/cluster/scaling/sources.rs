@@ -21,6 +21,8 @@ const APIS: [&str; 3] =
 #[derive(Clone)]
 pub(super) enum Answer {
     Text(String),
+    /// An engine with no request at the moment, but more tokens each time.
+    Working,
     Redirect(String),
     Never,
 }
@@ -56,6 +58,11 @@ impl Answer {
                 ([(header::CONTENT_TYPE, "application/json")], text).into_response()
             }
             Self::Text(text) => text.into_response(),
+            Self::Working => format!(
+                "vllm:num_requests_running 0\nvllm:num_requests_waiting 0\nvllm:prompt_tokens_total {}\n",
+                jiff::Timestamp::now().as_millisecond()
+            )
+            .into_response(),
             Self::Redirect(to) => (StatusCode::FOUND, [(header::LOCATION, to)]).into_response(),
             Self::Never => std::future::pending().await,
         }

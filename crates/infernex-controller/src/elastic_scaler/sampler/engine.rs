@@ -15,14 +15,16 @@ const MOST_BELIEVED: f64 = 1e6;
 
 pub(super) async fn scrape(address: SocketAddr) -> Reply {
     let mut reader = LoadReader::default();
-    match fetch::get(&format!("http://{address}/metrics"), |bytes| reader.feed(bytes)).await? {
-        code if code.is_success() => Ok(Answer::Engine(reader.finish())),
+    match fetch::get(&format!("http://{address}/metrics"), fetch::MOST_BYTES, |bytes| reader.feed(bytes))
+        .await?
+    {
+        code if code.is_success() => Ok(Answer::Engine { load: reader.finish(), has_worked: false }),
         code => Err(format!("answered {code}")),
     }
 }
 
 /// A failure is told in words that follow the pod's name.
-pub(super) fn value(load: &Load, gauge: Gauge) -> Result<Amount, String> {
+pub(super) fn value(load: &Load, has_worked: bool, gauge: Gauge) -> Result<Amount, String> {
     let checked = |name: &str, value: Option<f64>| match value {
         _ if load.asleep => Err("is asleep".to_owned()),
         None => Err(format!("exports no {name}")),
@@ -38,5 +40,7 @@ pub(super) fn value(load: &Load, gauge: Gauge) -> Result<Amount, String> {
         Gauge::Waiting => checked(WAITING, load.waiting)?,
         Gauge::CacheUsage => checked(CACHE_USAGE, load.cache_usage)?,
     };
-    Ok(Amount::measured(value).unwrap_or_default())
+    // Zero takes the last pod away, and a gauge can read zero on an engine that is in use.
+    let is_in_use = has_worked || load.running > Some(0.0);
+    Ok(Amount::measured(value).unwrap_or_default().max(Amount::from_thousandths(is_in_use.into())))
 }

@@ -29,7 +29,11 @@ pub(super) enum Answer {
     /// Or why there is no such sample.
     Total(Result<Amount, &'static str>),
     Pods(HashMap<Key, Amount>),
-    Engine(Load),
+    /// With `has_worked`, it has taken a request since its last answer.
+    Engine {
+        load: Load,
+        has_worked: bool,
+    },
 }
 
 /// A failure is told in words that follow the source's name.
@@ -86,13 +90,20 @@ impl Probes {
 
     async fn collect(&mut self, deadline: Instant) {
         while let Ok(Some(ended)) = timeout_at(deadline, self.under_way.join_next()).await {
-            let Ok((question, reply)) = ended else {
+            let Ok((question, mut reply)) = ended else {
                 // We cannot tell which one panicked, so all are asked afresh.
                 self.known.clear();
                 continue;
             };
             let Some(probe) = self.known.get_mut(&question) else { continue };
             probe.is_under_way = false;
+            if let (
+                Ok(Answer::Engine { load, has_worked }),
+                Some((_, Ok(Answer::Engine { load: before, .. }))),
+            ) = (&mut reply, &probe.latest)
+            {
+                *has_worked = load.prompt_tokens > before.prompt_tokens;
+            }
             if reply.is_ok() || !matches!(&probe.latest, Some((time, Ok(_))) if time.elapsed() < GRACE) {
                 probe.latest = Some((Instant::now(), reply));
             }

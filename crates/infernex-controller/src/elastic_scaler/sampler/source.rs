@@ -180,7 +180,7 @@ impl Source {
         }
         let health = match samples.iter().any(|(_, sample)| sample.is_some()) {
             true => Health::Fine,
-            false if scene.fleet.ready_pods == 0 => Health::NoReadyPod,
+            false if scene.fleet.ready_pods == 0 => return (Reading::Failed, Health::NoReadyPod),
             false => self.failed("has no usable sample for any of the pods"),
         };
         (Reading::Pods(samples), health)
@@ -197,7 +197,7 @@ impl Source {
         let mut sample = |pod: &Pod| {
             let address = address(pod, port)?;
             let value = match probes.latest(Question::Engine(address))? {
-                Ok(Answer::Engine(load)) => engine::value(load, gauge),
+                Ok(Answer::Engine { load, has_worked }) => engine::value(load, *has_worked, gauge),
                 Ok(_) => return None,
                 Err(why) => Err(why.clone()),
             };
@@ -218,10 +218,10 @@ impl Source {
             samples.iter().any(|(_, it)| it.is_some()),
         ) {
             (Some(problem), true) => Health::Patchy(problem),
-            (Some(problem), false) => Health::Failed(problem),
+            (Some(problem), false) => return (Reading::Failed, Health::Failed(problem)),
             (None, true) => Health::Fine,
-            (None, false) if scene.fleet.ready_pods == 0 => Health::NoReadyPod,
-            (None, false) => Health::Unread,
+            (None, false) if scene.fleet.ready_pods == 0 => return (Reading::Failed, Health::NoReadyPod),
+            (None, false) => return (Reading::Failed, Health::Unread),
         };
         (Reading::Pods(samples), health)
     }

@@ -9,12 +9,14 @@ use std::fmt;
 use super::super::ratio::shared_total;
 use super::super::{Fleet, Moment, Reading};
 use super::level::Level;
-use crate::policy::{self, Metric};
+use crate::policy::{self, Metric, Source};
 
 /// What a pod has beyond this many times its target is backlog.
 const FULL: f64 = 1.25;
 /// "Lately", in samples: about twice as long as a chat request takes.
 const GAIN_SAMPLES: usize = 15;
+/// Any source but an engine repeats its reading for about this long.
+const QUERY_SECONDS: f64 = 4.5;
 /// A surge is this many times what the ready pods should carry,
 const SURGE: f64 = 1.5;
 /// and either this many deviations above the level,
@@ -30,6 +32,7 @@ const RESIDUE: f64 = 0.02;
 pub(super) struct Demand {
     /// Their median is used, so that one stray sample moves nothing.
     last_three: VecDeque<Load>,
+    last_taken: Option<f64>,
     backlogs: VecDeque<f64>,
     /// For how many samples every replica has been ready and full.
     full_for: usize,
@@ -72,11 +75,18 @@ impl Demand {
             self.last_busy = Some(now);
             return Need { replicas: fleet.replicas, metric, ground: Ground::NoSample };
         };
-        if latest.total > 0.0 || !latest.all_answered {
+        // A replica that somebody has just woken gets the whole delay, from when it is ready.
+        let is_waking = fleet.ready_pods == 0 || fleet.replicas == 0;
+        if latest.total > 0.0 || !latest.all_answered || is_waking {
             self.last_busy = Some(now);
         }
         let seconds = now - *self.last_busy.get_or_insert(now);
-        let load = self.median_with(latest);
+        let is_new = matches!(metric.source, Source::Engine { .. })
+            || self.last_taken.is_none_or(|then| now - then >= QUERY_SECONDS);
+        if is_new || self.last_three.is_empty() {
+            self.take(latest, now);
+        }
+        let load = self.median().unwrap_or(latest);
         // An absurd value must not linger in the mean.
         let demand = self.demand(load, fleet).min(2.0 * f64::from(moment.limits.max));
 
@@ -105,16 +115,18 @@ impl Demand {
         Need { replicas, metric, ground: Ground::Level { mean } }
     }
 
-    fn median_with(&mut self, latest: Load) -> Load {
+    fn take(&mut self, latest: Load, now: f64) {
         if self.last_three.len() == 3 {
             self.last_three.pop_front();
         }
         self.last_three.push_back(latest);
-        let mut sorted = [latest; 3];
-        sorted.iter_mut().zip(&self.last_three).for_each(|(place, load)| *place = *load);
-        let sorted = &mut sorted[..self.last_three.len()];
+        self.last_taken = Some(now);
+    }
+
+    fn median(&self) -> Option<Load> {
+        let mut sorted = Vec::from_iter(&self.last_three);
         sorted.sort_by(|a, b| a.total.total_cmp(&b.total));
-        sorted[(sorted.len() - 1) / 2]
+        Some(*sorted[sorted.len().checked_sub(1)? / 2])
     }
 
     fn demand(&mut self, load: Load, fleet: Fleet) -> f64 {
