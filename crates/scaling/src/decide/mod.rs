@@ -97,6 +97,11 @@ impl Decider {
             Rule::Queue(rule) => rule.decide(&moment),
         }
     }
+
+    /// The last sample showed a heavy overload that the next has to confirm, so that is worth taking early.
+    pub fn awaits_confirmation(&self) -> bool {
+        matches!(&self.rule, Rule::Queue(rule) if rule.awaits_confirmation())
+    }
 }
 
 impl Moment<'_> {

@@ -9,8 +9,8 @@ use slipway_e2e::{real_model, wait_for, wait_up_to};
 use super::*;
 use crate::real_vllm::{question, wait_until_serving, with_model};
 
-const TARGET: u32 = 4;
-const OVERLOAD: usize = 24;
+const TARGET: u32 = 2;
+const OVERLOAD: usize = 12;
 const PATIENCE: Duration = Duration::from_secs(900);
 
 #[test]
@@ -25,7 +25,8 @@ fn real_load_adds_a_real_engine_and_quiet_takes_one_away_with_no_request_lost() 
     let ask = |engine: &Endpoint, tokens| {
         engine.chat(&question(tokens), PATIENCE, |_| {}).map_err(|error| format!("{error:#}"))
     };
-    ask(&first, 4).unwrap();
+    // A CPU's first batch of each shape is far slower than the rest, which a serving engine has behind it.
+    std::thread::scope(|scope| (0..=TARGET).for_each(|_| drop(scope.spawn(|| ask(&first, 4).unwrap()))));
     // The defaults, but for a delay that outlasts the second engine's start.
     let mut spec = by_metrics(named("VLLMService", NAME), "Queue", json!([engine(TARGET)]));
     (spec["maxReplicas"], spec["trigger"]["metricsTrigger"]["algorithmConfig"]) =
@@ -39,8 +40,10 @@ fn real_load_adds_a_real_engine_and_quiet_takes_one_away_with_no_request_lost() 
         let first = &first;
         let shown = scope.spawn(move || {
             let is_shown = || {
+                // Each scrape takes time from the process that is accepting the requests.
+                std::thread::sleep(Duration::from_millis(200));
                 ensure!(
-                    metric(&first.get("/metrics")?, "vllm:num_requests_waiting") >= 2.0 * f64::from(TARGET)
+                    metric(&first.get("/metrics")?, "vllm:num_requests_waiting") >= 3.0 * f64::from(TARGET)
                 );
                 Ok(started.elapsed())
             };

@@ -137,6 +137,10 @@ async fn run(
             sources.iter().map(|source| source.read(&probes, &scene)).unzip();
         let advice = decider.decide(now - started, scene.fleet, scene.limits, &readings);
 
+        if decider.awaits_confirmation() {
+            ticks.reset_at(now + period / 2);
+        }
+
         let (latest, findings) = &mut *shared.lock();
         let advice = advice.filter(|_| latest.fleet.replicas == scene.fleet.replicas);
         let count = |advice: &Option<Decision>| advice.as_ref().map(|it| it.replicas);

@@ -38,6 +38,7 @@ pub(super) struct Demand {
     full_for: usize,
     level: Level,
     last_busy: Option<f64>,
+    pub is_unconfirmed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +73,7 @@ impl Demand {
         let (now, fleet) = (moment.now.as_secs_f64(), moment.fleet);
         let Some(latest) = Load::of(metric, reading, fleet) else {
             self.last_three.clear();
+            self.is_unconfirmed = false;
             self.last_busy = Some(now);
             return Need { replicas: fleet.replicas, metric, ground: Ground::NoSample };
         };
@@ -91,6 +93,7 @@ impl Demand {
         let demand = self.demand(load, fleet).min(2.0 * f64::from(moment.limits.max));
 
         let ready = f64::from(fleet.ready_replicas());
+        self.is_unconfirmed = is_new && load.total <= ready * SURE_SURGE && latest.total > ready * SURE_SURGE;
         let is_unusual = demand > self.level.mean + SURGE_DEVIATIONS * self.level.deviation();
         let is_surge = demand > ready * if is_unusual { SURGE } else { SURE_SURGE };
         self.level.add(demand, settings.window);

@@ -24,6 +24,10 @@ impl Queue {
         Self { settings: settings.clone(), demands: vec![Demand::default(); metrics], peaks: VecDeque::new() }
     }
 
+    pub(super) fn awaits_confirmation(&self) -> bool {
+        self.demands.iter().any(|demand| demand.is_unconfirmed)
+    }
+
     pub(super) fn decide(&mut self, moment: &Moment<'_>) -> Option<Decision> {
         let (now, current) = (moment.now.as_secs_f64(), moment.fleet.replicas);
         let inputs = self.demands.iter_mut().zip(moment.metrics).zip(moment.readings);
