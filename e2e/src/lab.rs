@@ -60,8 +60,9 @@ impl Lab {
         let deploy = workspace::root().join("deploy");
         let ours = [
             deploy.join("crds"),
-            deploy.join("manifests/namespace.yaml"),
+            deploy.join("manifests/00-namespace.yaml"),
             deploy.join("manifests/vllm-controller-rbac.yaml"),
+            deploy.join("manifests/gpu-controller-rbac.yaml"),
             deploy.join("manifests/infernex-controller-rbac.yaml"),
         ];
         lab.apply_files(&ours, &[])?;

@@ -9,6 +9,7 @@ mod address;
 pub mod bench;
 mod control_plane;
 mod controller;
+pub mod gpu;
 pub mod http;
 pub mod install;
 mod lab;

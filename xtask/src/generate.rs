@@ -39,7 +39,8 @@ pub(crate) fn crds() -> Result<Generated> {
 
 pub(crate) fn manifests() -> Result<Generated> {
     let mut generated = Generated::new("gen-manifests", "deploy/manifests");
-    generated.add("namespace.yaml", &[manifests::namespace()])?;
+    // `kubectl apply -f` takes a folder's files by name, and the namespace must come first.
+    generated.add("00-namespace.yaml", &[manifests::namespace()])?;
     for (name, manager) in [
         (slipway_vllm_controller::PROCESS_NAME, slipway_vllm_controller::manager(Default::default())),
         (slipway_infernex_controller::PROCESS_NAME, slipway_infernex_controller::manager(Default::default())),
@@ -47,6 +48,13 @@ pub(crate) fn manifests() -> Result<Generated> {
         generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
         generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
     }
+    let (name, rights) =
+        (slipway_gpu_controller::PROCESS_NAME, slipway_gpu_controller::manager(Default::default()).rights());
+    generated.add(
+        &format!("{name}-rbac.yaml"),
+        &[manifests::rbac(name, &rights), manifests::gpu_agent_home(&rights)].concat(),
+    )?;
+    generated.add(&format!("{name}.yaml"), &manifests::gpu_controller())?;
     Ok(generated)
 }
 
@@ -108,7 +116,7 @@ mod tests {
         let scratch = Scratch::new().unwrap();
         let generated = Generated { folder: scratch.path().to_owned(), ..manifests().unwrap() };
         assert!(generated.sync(true).is_err());
-        for name in ["namespace.yaml", "stray.yaml"] {
+        for name in ["00-namespace.yaml", "stray.yaml"] {
             generated.sync(false).unwrap();
             generated.sync(true).unwrap();
             scratch.write(name, "edited").unwrap();

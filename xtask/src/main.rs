@@ -1,6 +1,7 @@
 //! All of the project's automation. Run it as `cargo xtask`.
 
 mod demo;
+mod demo_gpu;
 mod generate;
 mod manifests;
 mod policies;
@@ -18,6 +19,9 @@ enum Task {
         /// Exit after the first answer, instead of staying until Ctrl-C.
         #[arg(long)]
         once: bool,
+        /// Instead, break and mend a simulated GPU node, and watch a model wait for it.
+        #[arg(long)]
+        gpu: bool,
     },
     /// Run the lints, the drift checks, and the unit and end-to-end tests.
     Test {
@@ -50,7 +54,8 @@ fn main() -> std::process::ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
-        Task::Demo { once } => demo::run(once),
+        Task::Demo { once, gpu: true } => demo_gpu::run(once),
+        Task::Demo { once, .. } => demo::run(once),
         Task::Test { real_node: true, .. } => test::on_a_real_node(),
         Task::Test { full, .. } => test::run(full),
         Task::Bench(flags) => bench::run(&flags),

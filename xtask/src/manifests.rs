@@ -1,6 +1,7 @@
 //! What it takes to run a controller in a cluster.
 
 use serde_json::{Value, json};
+use slipway_gpu_controller::{AGENT_NAME, DEFAULT_AGENT_NAMESPACE, INTAKE_PORT, PROCESS_NAME, TEST_PRIORITY};
 use slipway_reconcile::Rights;
 
 const NAMESPACE: &str = "slipway-system";
@@ -64,6 +65,44 @@ pub(crate) fn deployment(name: &str) -> Value {
             },
         },
     })
+}
+
+/// Agents are privileged, so they have a namespace apart. Their account has no rights.
+pub(crate) fn gpu_agent_home(rights: &Rights) -> Vec<Value> {
+    let there =
+        |name: &str| json!({ "name": name, "namespace": DEFAULT_AGENT_NAMESPACE, "labels": labels(name) });
+    let privileged = json!({ "pod-security.kubernetes.io/enforce": "privileged" });
+    vec![
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": DEFAULT_AGENT_NAMESPACE, "labels": privileged } }),
+        json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": there(AGENT_NAME) }),
+        json!({ "apiVersion": format!("{RBAC}/v1"), "kind": "Role", "metadata": there(PROCESS_NAME), "rules": rights.namespaced }),
+        json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": "RoleBinding",
+            "metadata": there(PROCESS_NAME),
+            "roleRef": { "apiGroup": RBAC, "kind": "Role", "name": PROCESS_NAME },
+            "subjects": [{ "kind": "ServiceAccount", "name": PROCESS_NAME, "namespace": NAMESPACE }],
+        }),
+        json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": TEST_PRIORITY }, "value": 0, "preemptionPolicy": "Never" }),
+    ]
+}
+
+pub(crate) fn gpu_controller() -> Vec<Value> {
+    let mut deployment = deployment(PROCESS_NAME);
+    let pod = &mut deployment["spec"]["template"]["spec"];
+    pod["tolerations"] = json!([{ "key": slipway_api::gpu::DEFAULT_TAINT_KEY, "operator": "Exists" }]);
+    for (list, more) in [
+        ("args", json!(format!("--agent-image=slipway/{AGENT_NAME}:{}", env!("CARGO_PKG_VERSION")))),
+        ("ports", json!({ "name": "intake", "containerPort": INTAKE_PORT })),
+    ] {
+        pod["containers"][0][list].as_array_mut().into_iter().for_each(|items| items.push(more.clone()));
+    }
+    let spec =
+        json!({ "selector": labels(PROCESS_NAME), "ports": [{ "name": "intake", "port": INTAKE_PORT }] });
+    vec![
+        deployment,
+        json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata(PROCESS_NAME), "spec": spec }),
+    ]
 }
 
 fn metadata(name: &str) -> Value {

@@ -8,6 +8,7 @@
 
 pub mod elastic_scaler;
 pub mod gateway;
+pub mod gpu;
 pub mod prometheus;
 mod resources;
 pub mod scaling_group;
@@ -16,6 +17,7 @@ pub mod tidal;
 pub mod vllm_service;
 
 pub use elastic_scaler::ElasticScaler;
+pub use gpu::{GpuNodeReport, GpuReadinessPolicy};
 pub use resources::{Quantity, Resources};
 pub use scaling_group::ResourceScalingGroup;
 pub use tidal::Tidal;
@@ -30,5 +32,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         schema::crd::<Tidal>(Vec::new()),
         schema::crd::<ElasticScaler>(Vec::new()),
         schema::crd::<ResourceScalingGroup>(Vec::new()),
+        schema::crd::<GpuReadinessPolicy>(Vec::new()),
+        schema::crd::<GpuNodeReport>(Vec::new()),
     ]
 }

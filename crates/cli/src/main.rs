@@ -2,7 +2,9 @@
 //!
 //! Internal: its flags and output are the promise, not its code.
 
+mod cluster;
 mod fit;
+mod gpu;
 mod manifest;
 mod output;
 mod render;
@@ -29,10 +31,22 @@ enum Command {
     Schedule(schedule::Flags),
     /// Replay a trace of requests through an ElasticScaler, in a simulator. Needs no cluster.
     Simulate(simulate::Flags),
+    /// Tell whether GPU nodes are ready, and why not.
+    #[command(subcommand)]
+    Gpu(gpu::Command),
 }
 
 fn main() -> ExitCode {
+    let (mut success, mut failure) = (ExitCode::SUCCESS, ExitCode::FAILURE);
     let answer = match Command::parse() {
+        Command::Gpu(gpu::Command::Nodes(flags)) => gpu::nodes::run(&flags),
+        Command::Gpu(gpu::Command::Check(flags)) => {
+            failure = ExitCode::from(2);
+            gpu::check::run(&flags).map(|(text, is_ready)| {
+                success = ExitCode::from(u8::from(!is_ready));
+                text
+            })
+        }
         Command::Render(flags) => render::run(&flags),
         Command::Why(flags) => why::run(&flags),
         Command::Fit(flags) => fit::run(&flags),
@@ -45,10 +59,10 @@ fn main() -> ExitCode {
         written => Ok(written?),
     });
     match printed {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => success,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            failure
         }
     }
 }

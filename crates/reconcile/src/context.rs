@@ -145,11 +145,16 @@ impl<K: Object> Reader<K> {
 impl Reader<Pod> {
     /// A container's log.
     pub async fn log(&self, context: &Context, pod: &str, selection: &LogParams) -> Result<String, Error> {
+        self.log_at(context, &Key::new(context.key.namespace(), pod), selection).await
+    }
+
+    /// The same, in any namespace.
+    pub async fn log_at(&self, context: &Context, pod: &Key, selection: &LogParams) -> Result<String, Error> {
         let read = async {
             // A log need not be UTF-8, least of all one that was cut at a byte limit.
             let mut bytes = Vec::new();
-            let pods: Api<Pod> = Api::namespaced(context.server.client.clone(), context.key.namespace());
-            let mut stream = Box::pin(pods.log_stream(pod, selection).await?);
+            let pods: Api<Pod> = Api::namespaced(context.server.client.clone(), pod.namespace());
+            let mut stream = Box::pin(pods.log_stream(pod.name(), selection).await?);
             stream.read_to_end(&mut bytes).await.map_err(kube::Error::ReadEvents)?;
             Ok(String::from_utf8_lossy(&bytes).into_owned())
         };

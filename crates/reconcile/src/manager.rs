@@ -5,11 +5,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Event;
 use kube::{Client, Config};
+use prometheus_client::collector::Collector;
 use slipway_process::{Admin, ProcessFlags, Telemetry, shutdown_signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::{Need, ObjectCache, Recorders, Watches};
+use crate::cache::{Need, ObjectCache, Recorders, Selection, Watches};
 use crate::key::Kind;
 use crate::lease::{Elector, Leadership};
 use crate::metrics::Metrics;
@@ -17,6 +18,7 @@ use crate::pass::Runner;
 use crate::queue::Queue;
 use crate::rights::Grants;
 use crate::server::Server;
+use crate::setup::Background;
 use crate::{Controller, Error, Rights, Setup};
 
 /// How many objects of one kind are in a pass at once.
@@ -54,7 +56,8 @@ pub struct Manager {
     watches: Watches,
     grants: Grants,
     recorders: Recorders,
-    background: Vec<BoxFuture<'static, ()>>,
+    background: Vec<Background>,
+    collectors: Vec<Box<dyn Collector>>,
     controllers: Vec<Worker>,
 }
 
@@ -69,6 +72,7 @@ impl Manager {
             grants: Grants::default(),
             recorders: Recorders::default(),
             background: Vec::new(),
+            collectors: Vec::new(),
             controllers: Vec::new(),
         }
     }
@@ -78,7 +82,7 @@ impl Manager {
         let kind = Kind::of::<C::Object>();
         let queue = Arc::new(Queue::new(self.metrics.queue_depth(C::NAME)));
         let objects = ObjectCache::new(&queue);
-        self.watches.add(&kind, None, Need::Always, objects.clone(), &mut self.grants);
+        self.watches.add(&kind, Selection::default(), Need::Always, objects.clone(), &mut self.grants);
         self.grants.allow(&kind, None, &["get", "list", "watch"]);
         self.grants.allow(&kind, Some("status"), &["patch"]);
         // Clusters that enforce owner references ask this of whoever sets `blockOwnerDeletion`.
@@ -96,6 +100,7 @@ impl Manager {
             watches: &mut self.watches,
             grants: &mut self.grants,
             background: &mut self.background,
+            collectors: &mut self.collectors,
             children: Vec::new(),
             recorders: &self.recorders,
         };
@@ -136,11 +141,11 @@ impl Manager {
         let mut tasks = JoinSet::new();
         let progress = self.watches.start(&client, &flags.watch_namespace, &mut tasks);
         let readiness = progress.clone();
-        let admin =
-            Admin::start(flags.process.admin_addr, self.metrics.registry(), move || readiness.check())
-                .await?;
+        let mut registry = self.metrics.registry();
+        self.collectors.into_iter().for_each(|collector| registry.register_collector(collector));
+        let admin = Admin::start(flags.process.admin_addr, registry, move || readiness.check()).await?;
         for source in self.background {
-            tasks.spawn(source);
+            tasks.spawn(source(client.clone()));
         }
 
         let stop = CancellationToken::new();

@@ -33,9 +33,20 @@ pub(crate) struct Effect {
 #[derive(Debug)]
 pub(crate) enum Action {
     Create(Value),
-    Edit { resource_version: String, edit: Edit },
-    Hint { uid: String, patch: Value },
-    Remove { uid: String, grace: Option<Duration> },
+    /// An entry for a strategic merge.
+    Condition(Value),
+    Edit {
+        resource_version: String,
+        edit: Edit,
+    },
+    Hint {
+        uid: String,
+        patch: Value,
+    },
+    Remove {
+        uid: String,
+        grace: Option<Duration>,
+    },
 }
 
 #[derive(Debug)]
@@ -105,11 +116,20 @@ impl Plan {
         )
     }
 
-    /// Creates an object in the same namespace and lets it go: it is never repaired, and outlives its maker.
+    /// Creates an object and lets it go: it is never repaired, and outlives its maker. It is in the
+    /// same namespace, unless it names one.
     pub fn create<K: Object>(self, mut object: Value) -> Self {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         (object["apiVersion"], object["kind"]) = (K::api_version(&()).into(), K::kind(&()).into());
-        self.effect(Kind::of::<K>(), None, &name, Action::Create(object))
+        let namespace = object["metadata"]["namespace"].as_str().map(String::from);
+        self.effect(Kind::of::<K>(), namespace.as_deref(), &name, Action::Create(object))
+    }
+
+    /// Sets or removes one condition of someone else's object, and leaves its others. Only for a built-in kind, such as Node.
+    pub fn condition_at<K: Object>(self, key: &Key, condition_type: &str, condition: Option<Value>) -> Self {
+        let entry =
+            condition.unwrap_or_else(|| serde_json::json!({ "type": condition_type, "$patch": "delete" }));
+        self.effect(Kind::of::<K>(), Some(key.namespace()), key.name(), Action::Condition(entry))
     }
 
     /// Records a Normal Event once the whole plan has been carried out. Every pass that plans one

@@ -12,10 +12,16 @@ pub struct Rights {
     pub cluster: Vec<PolicyRule>,
     /// For a Role in the controller's own namespace.
     pub lease: Vec<PolicyRule>,
+    /// For a Role in the one namespace where the controller makes things. Usually there are none.
+    pub namespaced: Vec<PolicyRule>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Grants(BTreeMap<Target, Grant>);
+pub(crate) struct Grants {
+    open: BTreeMap<Target, Grant>,
+    /// Those for one namespace, except while they are being declared.
+    aside: BTreeMap<Target, Grant>,
+}
 
 /// An API group, and a resource in it.
 type Target = (String, String);
@@ -35,24 +41,33 @@ impl Grants {
 
     /// `*` stands for any group or resource.
     pub(crate) fn allow_resource(&mut self, group: &str, resource: &str, verbs: &[&'static str]) {
-        self.0.entry((group.to_owned(), resource.to_owned())).or_default().verbs.extend(verbs);
+        self.open.entry((group.to_owned(), resource.to_owned())).or_default().verbs.extend(verbs);
     }
 
     /// Lets us see this one CRD come and go.
     pub(crate) fn allow_watching_crd(&mut self, kind: &Kind) {
         let target = ("apiextensions.k8s.io".to_owned(), "customresourcedefinitions".to_owned());
-        let grant = self.0.entry(target).or_default();
+        let grant = self.open.entry(target).or_default();
         grant.verbs.extend(["list", "watch"]);
         grant.names.insert(kind.crd_name());
     }
 
+    pub(crate) fn swap_scopes(&mut self) {
+        std::mem::swap(&mut self.open, &mut self.aside);
+    }
+
     pub(crate) fn rights(&self, lease_name: &str) -> Rights {
-        let cluster =
-            self.0.iter().map(|((group, resource), grant)| rule(group, resource, &grant.verbs, &grant.names));
+        let rules = |grants: &BTreeMap<Target, Grant>| {
+            grants
+                .iter()
+                .map(|((group, resource), grant)| rule(group, resource, &grant.verbs, &grant.names))
+                .collect()
+        };
         let leases =
             |verbs: &[&'static str], names: &[String]| rule("coordination.k8s.io", "leases", verbs, names);
         Rights {
-            cluster: cluster.collect(),
+            cluster: rules(&self.open),
+            namespaced: rules(&self.aside),
             // RBAC cannot limit a create to one name.
             lease: vec![leases(&["create"], &[]), leases(&["get", "update"], &[lease_name.to_owned()])],
         }

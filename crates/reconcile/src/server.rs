@@ -30,6 +30,8 @@ pub(crate) struct Server {
 pub(crate) enum Write<'a> {
     Create(&'a Value),
     Apply(&'a Value),
+    /// One entry of `status.conditions`.
+    Condition(&'a Value),
     /// A JSON merge patch that takes effect only on this resource version.
     Merge(&'a str, Value),
     /// One field, by its JSON pointer, on this resource version.
@@ -76,6 +78,16 @@ impl Server {
             Write::Merge(version, mut patch) => {
                 patch["metadata"]["resourceVersion"] = version.into();
                 ("patch", Method::PATCH, format!("{url}?{manager}"), "merge-patch+json", patch.to_string())
+            }
+            Write::Condition(entry) => {
+                let patch = json!({ "status": { "conditions": [entry] } });
+                (
+                    "status",
+                    Method::PATCH,
+                    format!("{url}/status?{manager}"),
+                    "strategic-merge-patch+json",
+                    patch.to_string(),
+                )
             }
             Write::Hint(uid, mut patch) => {
                 patch["metadata"]["uid"] = uid.into();

@@ -4,9 +4,12 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
+use kube::Client;
+use prometheus_client::collector::Collector;
 
 use crate::cache::{
-    Catalog, ChildCache, Children, Need, Projection, Recorders, ReferenceCache, References, Related, Watches,
+    Catalog, ChildCache, Children, Need, Projection, Recorders, ReferenceCache, References, Related,
+    Selection, Watches,
 };
 use crate::key::Kind;
 use crate::lease::Leadership;
@@ -15,6 +18,9 @@ use crate::rights::Grants;
 use crate::{GroupReader, Key, Object, Reader, Scales};
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+/// Makes a task, once there is a client.
+pub(crate) type Background = Box<dyn FnOnce(Client) -> BoxFuture<'static, ()> + Send>;
 
 /// Where a controller declares what it reads and writes. Watches and RBAC both come from this, so
 /// they cannot disagree.
@@ -27,7 +33,8 @@ pub struct Setup<'a> {
     pub(crate) leadership: Leadership,
     pub(crate) watches: &'a mut Watches,
     pub(crate) grants: &'a mut Grants,
-    pub(crate) background: &'a mut Vec<BoxFuture<'static, ()>>,
+    pub(crate) background: &'a mut Vec<Background>,
+    pub(crate) collectors: &'a mut Vec<Box<dyn Collector>>,
     pub(crate) children: Vec<Arc<ChildCache>>,
     pub(crate) recorders: &'a Recorders,
 }
@@ -46,7 +53,7 @@ impl Setup<'_> {
             Projection::of(project),
             &self.queue,
         );
-        self.watches.add(&kind, Some(self.ours()), self.need(&kind), cache.clone(), self.grants);
+        self.watches.add(&kind, self.ours(), self.need(&kind), cache.clone(), self.grants);
         self.children.push(cache.clone());
         Children::new(cache)
     }
@@ -57,7 +64,7 @@ impl Setup<'_> {
         let kind = Kind::of::<K>();
         self.grants.allow(&kind, None, &["get", "list", "watch"]);
         let cache = ReferenceCache::new(kind.clone(), Projection::of(project), &self.queue);
-        self.watches.add(&kind, None, self.need(&kind), cache.clone(), self.grants);
+        self.watches.add(&kind, Selection::default(), self.need(&kind), cache.clone(), self.grants);
         self.recorders.add(kind, cache.clone());
         References::new(cache)
     }
@@ -68,10 +75,25 @@ impl Setup<'_> {
         &mut self,
         project: fn(K) -> Option<P>,
     ) -> Catalog<P> {
-        let kind = Kind::of::<K>();
+        self.catalogs_where("", project)
+    }
+
+    /// The same, for only the objects that match a field selector.
+    pub fn catalogs_where<K: Object, P: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        fields: &str,
+        project: fn(K) -> Option<P>,
+    ) -> Catalog<P> {
+        let (kind, fields) = (Kind::of::<K>(), (!fields.is_empty()).then(|| fields.to_owned()));
         self.grants.allow(&kind, None, &["get", "list", "watch"]);
         let catalog = Catalog::new(project);
-        self.watches.add(&kind, None, self.need(&kind), catalog.sink(), self.grants);
+        self.watches.add(
+            &kind,
+            Selection { labels: None, fields },
+            self.need(&kind),
+            catalog.sink(),
+            self.grants,
+        );
         self.recorders.add(kind, catalog.recorder());
         catalog
     }
@@ -104,7 +126,7 @@ impl Setup<'_> {
         self.grants.allow(&kind, None, &["list", "watch"]);
         let (related, cache) =
             Related::new(self.owner.clone(), owner_label, Projection::of(project), &self.queue);
-        self.watches.add(&kind, Some(self.ours()), self.need(&kind), cache, self.grants);
+        self.watches.add(&kind, self.ours(), self.need(&kind), cache, self.grants);
         related
     }
 
@@ -133,12 +155,43 @@ impl Setup<'_> {
     /// Runs a source of facts that are not in the API, such as a sampler, for as long as the process
     /// lives. If it ends, the process does.
     pub fn source<F: Future<Output = ()> + Send + 'static>(&mut self, run: impl FnOnce(Waker) -> F) {
-        let waker = Waker { queue: self.queue.clone(), leadership: self.leadership.clone() };
-        self.background.push(run(waker).boxed());
+        let task = run(self.waker()).boxed();
+        self.background.push(Box::new(|_| task));
     }
 
-    fn ours(&self) -> String {
-        format!("{MANAGED_BY}={}", self.name)
+    /// The same for a task that needs a client of its own, such as a server. Its requests do not wait for the lease.
+    pub fn server<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        run: impl FnOnce(Client, Waker) -> F + Send + 'static,
+    ) {
+        let waker = self.waker();
+        self.background.push(Box::new(|client| run(client, waker).boxed()));
+    }
+
+    /// A way to this controller, for a task that another has started.
+    pub fn waker(&self) -> Waker {
+        Waker { queue: self.queue.clone(), leadership: self.leadership.clone() }
+    }
+
+    /// Plans may [set conditions](crate::Plan::condition_at) in this kind's status.
+    pub fn sets_conditions<K: Object>(&mut self) {
+        self.grants.allow(&Kind::of::<K>(), Some("status"), &["patch"]);
+    }
+
+    /// The rights that `declare` asks for go to [`Rights::namespaced`](crate::Rights::namespaced).
+    pub fn in_one_namespace(&mut self, declare: impl FnOnce(&mut Self)) {
+        self.grants.swap_scopes();
+        declare(self);
+        self.grants.swap_scopes();
+    }
+
+    /// Adds metrics, under the prefix `slipway_`.
+    pub fn exports(&mut self, collector: impl Collector) {
+        self.collectors.push(Box::new(collector));
+    }
+
+    fn ours(&self) -> Selection {
+        Selection { labels: Some(format!("{MANAGED_BY}={}", self.name)), fields: None }
     }
 
     fn need(&self, kind: &Kind) -> Need {
@@ -157,6 +210,11 @@ impl Waker {
     /// Asks for a pass over this object.
     pub fn wake(&self, key: Key) {
         self.queue.push(key, Priority::Event);
+    }
+
+    /// Whether this replica leads now.
+    pub fn leads(&self) -> bool {
+        self.leadership.is_held()
     }
 
     /// Waits until this replica leads, so that a standby does no sampling.

@@ -1,5 +1,6 @@
 //! Benchmarks of the controllers against a real API server, each beside a baseline in the same run.
 
+mod nodes;
 mod scalers;
 mod services;
 
@@ -24,15 +25,19 @@ pub struct Flags {
     /// Measure infernex-controller instead, with this many ElasticScalers.
     #[arg(long, value_name = "N", conflicts_with = "services", value_parser = clap::value_parser!(u16).range(10..=20_000))]
     scalers: Option<u16>,
+    /// Measure gpu-controller instead, with this many simulated nodes, and gpu-agent.
+    #[arg(long, value_name = "N", conflicts_with_all = ["services", "scalers"], value_parser = clap::value_parser!(u16).range(10..=5_000))]
+    nodes: Option<u16>,
     /// Measure this build of the controller instead of making one.
     #[arg(long)]
     binary: Option<PathBuf>,
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
-    match flags.scalers {
-        Some(count) => scalers::run(count.into(), flags.binary.clone()),
-        None => services::run(flags.services.into(), flags.binary.clone()),
+    match (flags.scalers, flags.nodes) {
+        (Some(count), _) => scalers::run(count.into(), flags.binary.clone()),
+        (_, Some(count)) => nodes::run(count.into(), flags.binary.clone()),
+        _ => services::run(flags.services.into(), flags.binary.clone()),
     }
 }
 
@@ -56,7 +61,11 @@ fn spread(mut times: Vec<Duration>) -> String {
 }
 
 fn peak_mebibytes(controller: &Controller) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", controller.process.id()))?;
+    peak_of(&controller.process)
+}
+
+fn peak_of(process: &crate::process::Process) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id()))?;
     let kibibytes = status
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())

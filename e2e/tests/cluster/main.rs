@@ -12,6 +12,7 @@ mod disruption;
 mod docs;
 mod failures;
 mod gateway;
+mod gpu;
 mod lifecycle;
 mod optional_kinds;
 mod process;

@@ -105,6 +105,22 @@ impl Chain {
     }
 }
 
+impl Chain {
+    /// The scheduler has found no node for its pods.
+    pub(super) fn waits_for_a_node(&self) -> bool {
+        self.links.iter().any(|link| {
+            link.name == "pods"
+                && link.state == LinkState::Broken
+                && link.reason == Reason::Unschedulable.name()
+        })
+    }
+
+    pub(super) fn follow_to(&mut self, nodes: Vec<Problem>) {
+        let after_pods = self.links.iter().position(|link| link.name == "pods").map_or(0, |place| place + 1);
+        self.links.splice(after_pods..after_pods, nodes.iter().map(|problem| Link::broken("node", problem)));
+    }
+}
+
 fn links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
     let find = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
     let link = |name, condition_type| find(condition_type).map(|condition| Link::of(name, condition));

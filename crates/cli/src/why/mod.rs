@@ -1,21 +1,17 @@
 //! `slipway why`. It reads only the status, so it cannot disagree with it, and needs no right but
-//! to get the object.
+//! to get the object. With the right to list nodes and their reports, it goes on to those.
 
 mod chain;
+mod nodes;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use slipway_api::{ElasticScaler, ResourceScalingGroup, Tidal, VllmService};
 
+use crate::cluster::{Connection, in_time};
 use crate::output::Format;
 use chain::Chain;
-
-const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -30,12 +26,8 @@ pub(crate) struct Flags {
     /// Look in every namespace.
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
-    /// The kubeconfig's current context by default.
-    #[arg(long)]
-    context: Option<String>,
-    /// KUBECONFIG, or ~/.kube/config, by default.
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
     /// For programs, instead of the tree.
     #[arg(short, long, value_enum)]
     output: Option<Format>,
@@ -51,6 +43,7 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
         "vllmservice" | "vllm" => ApiResource::erase::<VllmService>(&()),
         "elasticscaler" => ApiResource::erase::<ElasticScaler>(&()),
         "tidal" => ApiResource::erase::<Tidal>(&()),
+        "node" | "gpunode" | "gpunodereport" => bail!("for a node, run slipway gpu nodes NAME"),
         "resourcescalinggroup" | "rsg" => ApiResource::erase::<ResourceScalingGroup>(&()),
         _ => bail!(
             "unknown kind {kind:?}; write vllmservice/NAME, or elasticscaler, tidal or resourcescalinggroup"
@@ -61,11 +54,16 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
     if let Some(bad) = name.into_iter().chain(flags.namespace.as_deref()).find(|name| !is_name(name)) {
         bail!("{bad:?} is not a name in Kubernetes");
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let services = runtime
-        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(flags, &resource, name)).await })
-        .context("the cluster did not answer")??;
-    let chains: Vec<Chain> = services.iter().map(|object| Chain::of(&resource.kind, object)).collect();
+    let chains = in_time(async {
+        let objects = fetch(flags, &resource, name).await?;
+        let mut chains: Vec<Chain> = objects.iter().map(|object| Chain::of(&resource.kind, object)).collect();
+        if chains.iter().any(Chain::waits_for_a_node) {
+            let unready = nodes::Unready::fetch(Client::try_from(flags.connection.config().await?)?).await;
+            let waiting = chains.iter_mut().zip(&objects).filter(|(chain, _)| chain.waits_for_a_node());
+            waiting.for_each(|(chain, service)| chain.follow_to(unready.that_could_hold(service)));
+        }
+        Ok(chains)
+    })?;
     match (flags.output, &chains[..]) {
         (Some(format), [one]) if name.is_some() && !flags.all_namespaces => format.of(one),
         (Some(format), _) => format.of(&chains),
@@ -76,14 +74,7 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
 
 /// Untyped, since an object that does not decode needs explaining most of all.
 async fn fetch(flags: &Flags, resource: &ApiResource, name: Option<&str>) -> Result<Vec<DynamicObject>> {
-    let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
-    let config = match &flags.kubeconfig {
-        Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
-        None if flags.context.is_some() => Config::from_kubeconfig(&options).await?,
-        None => Config::infer()
-            .await
-            .map_err(|_| anyhow!("cannot find a cluster; set KUBECONFIG, or give --kubeconfig"))?,
-    };
+    let config = flags.connection.config().await?;
     let (server, namespace) =
         (config.cluster_url.clone(), flags.namespace.clone().unwrap_or(config.default_namespace.clone()));
     let (client, kind) = (Client::try_from(config)?, &resource.kind);

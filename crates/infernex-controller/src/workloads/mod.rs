@@ -1,14 +1,14 @@
 //! Finds what a spec points at, and sets its count.
 
 pub(crate) mod kinds;
-mod labels;
+
 mod rivals;
 mod target;
 mod timetable;
 mod view;
 
-pub(crate) use labels::{Labels, Selector, selector_text};
 pub(crate) use rivals::Claimant;
+pub(crate) use slipway_reconcile::{Labels, Selector, selector_text};
 pub(crate) use target::{Kind, Target};
 pub(crate) use timetable::Timetable;
 pub(crate) use view::{Part, View, count, marks, marks_of};

@@ -9,7 +9,7 @@ use slipway_api::scaling_group::{PodSelector, StrategyType};
 use slipway_api::{ResourceScalingGroup, VllmService};
 
 use super::kinds::{self, LeaderWorkerSet, RoleBasedGroup, RoleBasedGroupScalingAdapter, RoleRef};
-use super::labels::{Labels, selector_text};
+use super::{Labels, selector_text};
 
 /// What a ResourceScalingGroup writes on its workloads and Services, and reads from them.
 pub(crate) mod marks {

@@ -75,6 +75,7 @@ impl Applier<'_> {
                 None
             }
             Action::Create(object) => Some(self.write(kind, key, Write::Create(object)).await?),
+            Action::Condition(entry) => Some(self.write(kind, key, Write::Condition(entry)).await?),
             Action::Hint { uid, patch } => {
                 Some(self.write(kind, key, Write::Hint(uid, patch.clone())).await?)
             }

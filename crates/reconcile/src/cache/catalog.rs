@@ -16,6 +16,12 @@ use crate::{Context, Key, Object, Problem};
 /// A handle on every object of a kind. See [`Setup::catalogs`](crate::Setup::catalogs).
 pub struct Catalog<P>(Arc<Cache<P>>);
 
+impl<P> Clone for Catalog<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 /// An object in a [`Catalog`].
 #[derive(Debug)]
 #[non_exhaustive]
@@ -26,6 +32,13 @@ pub struct Listed<P> {
     pub view: Arc<P>,
     /// Orders objects of any kinds by when this process first saw them.
     pub arrival: u64,
+}
+
+impl<P> Listed<P> {
+    /// For tests of code that takes these.
+    pub fn new(key: Key, view: P) -> Self {
+        Self { key, view: Arc::new(view), arrival: 0 }
+    }
 }
 
 type Filter<P> = dyn Fn(&Key, &P) -> bool + Send + Sync;
@@ -118,6 +131,25 @@ impl<P: PartialEq + Send + Sync + 'static> Catalog<P> {
             only.as_ref().is_none_or(|only| only == key.namespace()) && filter(key, view)
         });
         self.follow(context, filter.clone());
+        self.matching(namespace, &*filter)
+    }
+
+    /// One object as it is now. A later change to it wakes nobody.
+    pub fn peek(&self, key: &Key) -> Option<Arc<P>> {
+        self.0.store.get(key).map(|entry| entry.view.clone())
+    }
+
+    /// The same for all of them, by name.
+    pub fn peek_all(&self) -> Vec<Listed<P>> {
+        self.matching(None, |_, _| true)
+    }
+
+    /// The same for how many `filter` accepts. It must not use this catalog.
+    pub fn count(&self, filter: impl Fn(&Key, &P) -> bool) -> usize {
+        self.0.store.filtered(None, |key, entry| filter(key, &entry.view)).len()
+    }
+
+    fn matching(&self, namespace: Option<&str>, filter: impl Fn(&Key, &P) -> bool) -> Vec<Listed<P>> {
         let found = self.0.store.filtered(namespace, |key, entry| filter(key, &entry.view));
         found
             .into_iter()

@@ -19,4 +19,4 @@ pub(crate) use recorders::{Recorder, Recorders};
 pub(crate) use references::ReferenceCache;
 pub use references::{Reference, References};
 pub use related::Related;
-pub(crate) use watch::{Need, PAGE_SIZE, Watches};
+pub(crate) use watch::{Need, PAGE_SIZE, Selection, Watches};

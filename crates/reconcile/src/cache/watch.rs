@@ -60,13 +60,20 @@ pub(crate) enum Need {
     IfInstalled,
 }
 
+/// Selectors that the API server applies.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Selection {
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Watches(Vec<Watch>);
 
 #[derive(Clone)]
 struct Watch {
     kind: Kind,
-    labels: Option<String>,
+    selection: Selection,
     need: Need,
     sinks: Vec<Arc<dyn Sink>>,
 }
@@ -96,7 +103,7 @@ impl Watches {
     pub(crate) fn add(
         &mut self,
         kind: &Kind,
-        labels: Option<String>,
+        selection: Selection,
         need: Need,
         sink: Arc<dyn Sink>,
         grants: &mut Grants,
@@ -104,12 +111,12 @@ impl Watches {
         if kind.is_custom() {
             grants.allow_watching_crd(kind);
         }
-        match self.0.iter_mut().find(|watch| watch.kind == *kind && watch.labels == labels) {
+        match self.0.iter_mut().find(|watch| watch.kind == *kind && watch.selection == selection) {
             Some(watch) => {
                 watch.sinks.push(sink);
                 watch.need = if need == Need::Always { need } else { watch.need };
             }
-            None => self.0.push(Watch { kind: kind.clone(), labels, need, sinks: vec![sink] }),
+            None => self.0.push(Watch { kind: kind.clone(), selection, need, sinks: vec![sink] }),
         }
     }
 
@@ -179,7 +186,8 @@ impl Feed {
         let kind = &self.watch.kind;
         let api = kind.api(&self.client, self.scope.0.as_deref());
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        config.label_selector = self.watch.labels.clone();
+        Selection { labels: config.label_selector, fields: config.field_selector } =
+            self.watch.selection.clone();
         let mut events = pin!(watcher(api, config));
         let mut reconnect = Retry::up_to(LONGEST_RECONNECT);
         let mut listed = false;

@@ -71,7 +71,7 @@ fn real_load_adds_a_real_engine_and_quiet_takes_one_away_with_no_request_lost() 
     };
     std::thread::scope(|scope| {
         let clients: Vec<_> = pods.iter().map(|pod| scope.spawn(|| keep_busy(pod))).collect();
-        tenant.patch(SCALERS, "load", json!({ "spec": { "trigger": { "metricsTrigger": { "algorithmConfig": { "scaleDownDelaySeconds": "15" } } } } }));
+        tenant.patch(SCALERS, "load", json!({ "spec": { "trigger": { "metricsTrigger": { "algorithmConfig": { "scaleDownDelaySeconds": "15" }, "metrics": [engine(2 * TARGET)] } } } }));
         let one_is_gone = wait_up_to(PATIENCE, "one pod to go", || {
             (tenant.list("pods").len() == 1).then_some(()).ok_or(anyhow::anyhow!("not yet"))
         });

@@ -6,19 +6,21 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 /// As `a=b,c=d`, which is also the selector that asks for them all.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Labels(Box<str>);
+pub struct Labels(Box<str>);
 
 impl Labels {
-    pub(crate) fn new(labels: &BTreeMap<String, String>) -> Self {
+    /// From an object's or a template's.
+    pub fn new(labels: &BTreeMap<String, String>) -> Self {
         Self(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",").into())
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+    /// One label's value.
+    pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|label| label.0 == key).map(|label| label.1)
     }
 
     /// Whether a Service with this selector selects pods with those labels. An empty one selects none.
-    pub(crate) fn selects(&self, pod: &Self) -> bool {
+    pub fn selects(&self, pod: &Self) -> bool {
         !self.0.is_empty() && self.iter().all(|(key, value)| pod.get(key) == Some(value))
     }
 
@@ -27,8 +29,9 @@ impl Labels {
     }
 }
 
+/// A label selector.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Selector(Vec<Requirement>);
+pub struct Selector(Vec<Requirement>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Requirement {
@@ -40,7 +43,7 @@ struct Requirement {
 
 impl Selector {
     /// `None` if it is malformed, or empty: no workload means every pod.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut in_list = false;
         let terms = text.split(|c| {
             in_list = (in_list || c == '(') && c != ')';
@@ -49,7 +52,13 @@ impl Selector {
         terms.map(|term| Requirement::parse(term.trim())).collect::<Option<_>>().map(Self)
     }
 
-    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+    /// The one that matches any labels.
+    pub fn everything() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Whether these labels meet every requirement.
+    pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|Requirement { key, values, negated }| {
             let is_among =
                 |value: &str| values.as_ref().is_none_or(|values| values.iter().any(|it| **it == *value));
@@ -77,8 +86,8 @@ impl Requirement {
     }
 }
 
-/// `None` if an operator is unknown, or a key or a value could be read as more than that.
-pub(crate) fn selector_text(selector: &LabelSelector) -> Option<String> {
+/// The text form. `None` if an operator is unknown, or a key or a value could be read as more than that.
+pub fn selector_text(selector: &LabelSelector) -> Option<String> {
     let plain = selector.match_labels.iter().flatten().flat_map(|(key, value)| [key, value]);
     let listed = selector
         .match_expressions

@@ -1,0 +1,116 @@
+//! `slipway gpu nodes`
+
+use anyhow::{Context, Result, anyhow};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use serde::Serialize;
+use slipway_api::GpuNodeReport;
+use slipway_api::gpu::GpuNodeReportStatus;
+
+use super::{cause, chain};
+use crate::cluster::{Connection, in_time};
+use crate::output::{Format, table};
+
+/// A fleet's faults are usually a few, each on many nodes.
+const MOST_CAUSES: usize = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Show every link of this node.
+    name: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+    /// For programs, instead of the table.
+    #[arg(short, long, value_enum)]
+    output: Option<Format>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    name: String,
+    #[serde(flatten)]
+    status: GpuNodeReportStatus,
+}
+
+pub(crate) fn run(flags: &Flags) -> Result<String> {
+    let reports = in_time(async {
+        let config = flags.connection.config().await?;
+        let server = config.cluster_url.clone();
+        Api::<GpuNodeReport>::all(Client::try_from(config)?).list(&ListParams::default()).await.map_err(
+            |error| match error {
+                kube::Error::Api(status) if status.code == 404 => {
+                    anyhow!("this cluster has no GPUNodeReport kind; install Slipway's CRDs")
+                }
+                kube::Error::Api(status) => anyhow!("{}", status.message),
+                other => anyhow!("cannot reach {server}: {other}"),
+            },
+        )
+    })?;
+    let nodes: Vec<_> = reports
+        .into_iter()
+        .map(|report| Node { name: report.name_any(), status: report.status.unwrap_or_default() })
+        .collect();
+    if let Some(name) = &flags.name {
+        let node = nodes
+            .iter()
+            .find(|node| node.name == *name)
+            .with_context(|| format!("no GPUReadinessPolicy selects a node {name}"))?;
+        let verdict =
+            node.status.reason.as_deref().unwrap_or("not judged yet").replace(char::is_control, " ");
+        return flags
+            .output
+            .map_or(Ok(format!("{name}: {verdict}\n{}", chain(&node.status.checks))), |format| {
+                format.of(node)
+            });
+    }
+    match flags.output {
+        Some(format) => format.of(&nodes),
+        None if nodes.is_empty() => {
+            Ok("No node has a report. Apply a GPUReadinessPolicy, and check that gpu-controller runs.\n"
+                .to_owned())
+        }
+        None => Ok(table(
+            ["NODE", "READY", "BROKEN LINK", "REASON", "GPUS", "DRIVER", "TAINTED"],
+            nodes.iter().map(row),
+        ) + &causes(&nodes)),
+    }
+}
+
+fn row(Node { name, status }: &Node) -> [String; 7] {
+    let model = status
+        .gpus
+        .first()
+        .and_then(|gpu| gpu.name.as_ref())
+        .map(|model| format!("{} × {model}", status.gpus.len()));
+    let offered = status
+        .resources
+        .iter()
+        .max_by_key(|(_, count)| **count)
+        .map(|(resource, count)| format!("{count} {resource}"));
+    let tainted = status.tainted.map(|tainted| if tainted { "yes" } else { "no" }.to_owned());
+    let link = status.first_failure.map(|link| link.to_string());
+    [
+        Some(name.clone()),
+        status.verdict.clone(),
+        link,
+        status.reason.clone(),
+        model.or(offered),
+        status.driver_version.clone(),
+        tainted,
+    ]
+    .map(|cell| cell.unwrap_or("-".to_owned()))
+}
+
+/// Each reason once, as its first node has it.
+fn causes(nodes: &[Node]) -> String {
+    let all: Vec<_> = nodes.iter().filter_map(|node| Some((&node.name, cause(&node.status)?))).collect();
+    let firsts = all.iter().enumerate().filter(|(place, (_, cause))| {
+        all[..*place].iter().all(|(_, earlier)| earlier.reason() != cause.reason())
+    });
+    let told = firsts.take(MOST_CAUSES).map(|(_, (name, cause))| {
+        let others = all.iter().filter(|(_, other)| other.reason() == cause.reason()).count() - 1;
+        let more = if others > 0 { format!(" and {others} more") } else { String::new() };
+        format!("\n{name}{more}: {}\n  fix: {}\n", cause.evidence(), cause.fix())
+    });
+    told.collect()
+}

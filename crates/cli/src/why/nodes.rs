@@ -1,0 +1,66 @@
+//! The GPU nodes that a Pending model may be waiting for.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use slipway_api::GpuNodeReport;
+use slipway_process::Problem;
+
+use crate::gpu::cause;
+
+const MOST_SHOWN: usize = 3;
+
+/// Each with its node's labels, if they may be read.
+pub(super) struct Unready(Vec<(Problem, Option<BTreeMap<String, String>>)>);
+
+impl Unready {
+    /// There are none for someone who may not list them.
+    pub(super) async fn fetch(client: Client) -> Self {
+        let reports = Api::<GpuNodeReport>::all(client.clone())
+            .list(&ListParams::default())
+            .await
+            .map(|list| list.items)
+            .unwrap_or_default();
+        let causes: Vec<_> = reports
+            .iter()
+            .filter_map(|report| Some((report.name_any(), cause(report.status.as_ref()?)?)))
+            .collect();
+        let nodes = if causes.is_empty() {
+            None
+        } else {
+            Api::<Node>::all(client).list_metadata(&ListParams::default()).await.ok()
+        };
+        let labels = |name: &str| {
+            nodes.as_ref()?.iter().find(|node| node.name_any() == name).map(|node| node.labels().clone())
+        };
+        let named = |(name, cause): &(String, Problem)| {
+            (
+                Problem::new(
+                    cause.reason().to_owned(),
+                    format!("on {name}, {}", cause.evidence()),
+                    cause.fix(),
+                ),
+                labels(name),
+            )
+        };
+        Self(causes.iter().map(named).collect())
+    }
+
+    pub(super) fn that_could_hold(&self, service: &DynamicObject) -> Vec<Problem> {
+        let selector = service.data["spec"]["nodeSelector"].as_object();
+        let is_selected = |labels: &BTreeMap<String, String>| {
+            selector
+                .into_iter()
+                .flatten()
+                .all(|(key, value)| labels.get(key).map(String::as_str) == value.as_str())
+        };
+        self.0
+            .iter()
+            .filter(|(_, labels)| labels.as_ref().is_none_or(is_selected))
+            .take(MOST_SHOWN)
+            .map(|(problem, _)| problem.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,149 @@
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self, Taint};
+use kube::ResourceExt;
+use slipway_api::gpu::{NODE_CONDITION, RECHECK_ANNOTATION};
+use slipway_engine::accelerators;
+use slipway_gpu_host::Vendor;
+use slipway_reconcile::Labels;
+
+/// The key of the taint that is ours to lift, with `,registered` if the node came with it. It is
+/// written with the taint, so that no restart can forget one.
+pub(crate) const TAINT_ANNOTATION: &str = "slipway.aiinfra.example.com/gpu-taint";
+const REGISTERED: &str = ",registered";
+const GPU_LABELS: [&str; 4] = [
+    "nvidia.com/gpu.present",
+    "feature.node.kubernetes.io/pci-10de.present",
+    "feature.node.kubernetes.io/pci-0300_10de.present",
+    "feature.node.kubernetes.io/pci-0302_10de.present",
+];
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Node {
+    pub uid: Box<str>,
+    pub version: Box<str>,
+    pub created: Timestamp,
+    pub labels: Labels,
+    pub taints: Box<[Taint]>,
+    pub added: Option<Added>,
+    pub recheck: Option<String>,
+    pub boot_id: Option<String>,
+    /// Such as `containerd://1.7.27`.
+    pub runtime: Box<str>,
+    /// Empty if the kubelet does not say.
+    pub handlers: Box<[String]>,
+    pub resources: Box<[Resource]>,
+    /// By resources or labels.
+    pub vendor: Option<Vendor>,
+    pub hami_gpus: Option<u32>,
+    pub condition: Option<Box<v1::NodeCondition>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Added {
+    pub key: String,
+    pub at_registration: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Resource {
+    pub name: String,
+    pub capacity: u32,
+    pub allocatable: u32,
+}
+
+impl Added {
+    pub(crate) fn annotation(&self) -> String {
+        format!("{}{}", self.key, if self.at_registration { REGISTERED } else { "" })
+    }
+}
+
+impl Node {
+    pub(crate) fn of(mut node: v1::Node) -> Option<Self> {
+        let status = node.status.take().unwrap_or_default();
+        let count = |list, name: &str| {
+            accelerators::values(list)
+                .find(|it| it.0 == name)
+                .map_or(0, |it| u32::try_from(it.1 / 1000).unwrap_or(u32::MAX))
+        };
+        let names =
+            status.capacity.iter().flatten().chain(status.allocatable.iter().flatten()).map(|(name, _)| name);
+        let names: std::collections::BTreeSet<_> = names.filter(|name| vendor_of(name).is_some()).collect();
+        let resource = |name: &String| Resource {
+            name: name.clone(),
+            capacity: count(&status.capacity, name),
+            allocatable: count(&status.allocatable, name),
+        };
+        let resources: Box<[_]> = names.into_iter().map(resource).collect();
+        let is_labelled =
+            GPU_LABELS.iter().any(|label| node.labels().get(*label).is_some_and(|value| value == "true"));
+        let annotation = |name: &str| node.annotations().get(name);
+        let info = status.node_info.unwrap_or_default();
+        Some(Self {
+            uid: node.uid()?.into(),
+            version: node.resource_version()?.into(),
+            created: node.creation_timestamp()?.0,
+            labels: Labels::new(node.labels()),
+            added: annotation(TAINT_ANNOTATION).map(|text| Added {
+                key: text.trim_end_matches(REGISTERED).to_owned(),
+                at_registration: text.ends_with(REGISTERED),
+            }),
+            recheck: annotation(RECHECK_ANNOTATION).map(|value| format!("{value:.100}")),
+            boot_id: Some(info.boot_id).filter(|id| !id.is_empty()),
+            runtime: info.container_runtime_version.into(),
+            handlers: status
+                .runtime_handlers
+                .into_iter()
+                .flatten()
+                .filter_map(|handler| handler.name)
+                .collect(),
+            vendor: resources
+                .iter()
+                .max_by_key(|it| it.capacity)
+                .and_then(|it| vendor_of(&it.name))
+                .or(is_labelled.then_some(Vendor::Nvidia)),
+            resources,
+            hami_gpus: annotation("hami.io/node-nvidia-register")
+                .map(|devices| devices.matches("GPU-").count() as u32)
+                .filter(|count| *count > 0),
+            condition: status
+                .conditions
+                .into_iter()
+                .flatten()
+                .find(|it| it.type_ == NODE_CONDITION)
+                .map(Box::new),
+            taints: node.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default().into(),
+        })
+    }
+
+    pub(crate) fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key && taint.effect == "NoSchedule")
+    }
+
+    /// It has a taint that counts against a policy's `maxTainted`.
+    pub(crate) fn is_tainted_by_us(&self) -> bool {
+        self.added.as_ref().is_some_and(|added| !added.at_registration && self.has_taint(&added.key))
+    }
+
+    /// What the GPU Operator is in the middle of, if anything.
+    pub(crate) fn change_under_way(&self) -> Option<&'static str> {
+        let is_resting =
+            |state: &str| matches!(state, "" | "upgrade-required" | "upgrade-done" | "upgrade-failed");
+        let upgrading =
+            self.labels.get("nvidia.com/gpu-driver-upgrade-state").is_some_and(|state| !is_resting(state));
+        let repartitioning = self.labels.get("nvidia.com/mig.config.state") == Some("pending");
+        upgrading
+            .then_some("the driver is being upgraded")
+            .or(repartitioning.then_some("MIG is being reconfigured"))
+    }
+}
+
+/// `None` for a resource that is not a count of GPUs or of shares of them.
+fn vendor_of(resource: &str) -> Option<Vendor> {
+    match resource {
+        "nvidia.com/gpu" | "nvidia.com/gpu.shared" | "volcano.sh/vgpu-number" => Some(Vendor::Nvidia),
+        "amd.com/gpu" => Some(Vendor::Amd),
+        _ if resource.starts_with("nvidia.com/mig-") => Some(Vendor::Nvidia),
+        _ => (resource.starts_with("huawei.com/Ascend") && !resource.ends_with("-memory"))
+            .then_some(Vendor::Ascend),
+    }
+}

@@ -1,0 +1,123 @@
+//! Events, DRA, the GPU Operator's kind, and our own reports.
+
+use k8s_openapi::api::core::v1::Event;
+use kube::CustomResource;
+use serde::{Deserialize, Serialize};
+use slipway_api::GpuNodeReport;
+use slipway_api::gpu::Link;
+
+use crate::judge::DRA_DRIVER;
+
+/// Only whether there is one matters.
+#[derive(Clone, Debug, Serialize, Deserialize, CustomResource)]
+#[kube(
+    group = "nvidia.com",
+    version = "v1",
+    kind = "ClusterPolicy",
+    plural = "clusterpolicies",
+    schema = "disabled"
+)]
+pub(crate) struct ClusterPolicySpec {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Devices {
+    driver: String,
+    node_name: Option<String>,
+    devices: Option<Vec<Named>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Named {}
+
+/// A ResourceSlice of NVIDIA's GPUs.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Slice {
+    pub node: String,
+    pub devices: u32,
+}
+
+impl Devices {
+    pub(super) fn summary(self) -> Option<Slice> {
+        Some(Slice {
+            node: self.node_name.filter(|_| self.driver == DRA_DRIVER)?,
+            devices: self.devices.map_or(0, |all| all.len() as u32),
+        })
+    }
+}
+
+macro_rules! dra_kinds {
+    ($module:ident, $version:literal) => {
+        pub(super) mod $module {
+            use super::*;
+
+            #[derive(Clone, Debug, Serialize, Deserialize, CustomResource)]
+            #[kube(group = "resource.k8s.io", version = $version, kind = "ResourceSlice", schema = "disabled")]
+            pub(crate) struct SliceSpec(pub Devices);
+
+            #[derive(Clone, Debug, Serialize, Deserialize, CustomResource)]
+            #[kube(group = "resource.k8s.io", version = $version, kind = "DeviceClass", plural = "deviceclasses", schema = "disabled")]
+            pub(crate) struct ClassSpec {}
+        }
+    };
+}
+dra_kinds!(v1, "v1");
+dra_kinds!(beta, "v1beta1");
+
+/// An Event that says why a pod was not made, or does not start.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Warning {
+    /// The uid of the pod or the DaemonSet.
+    pub about: String,
+    pub message: String,
+}
+
+impl Warning {
+    pub(crate) fn of(event: Event) -> Option<Self> {
+        let message = event.message?;
+        let matters = match event.reason.as_deref()? {
+            "FailedCreate" => event.involved_object.kind.as_deref() == Some("DaemonSet"),
+            "FailedMount" => message.contains("hostPath"),
+            "FailedCreatePodSandBox" => message.contains("runtime"),
+            _ => false,
+        };
+        // Each try has a new pod name, which would make each a new message.
+        let message = message.split_once(" is forbidden: ").map_or(&*message, |(_, refusal)| refusal);
+        Some(Self {
+            about: event.involved_object.uid.filter(|_| matters)?,
+            message: format!("{message:.300}"),
+        })
+    }
+}
+
+/// What the policy's counts and the metrics need of a report.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Summary {
+    pub policy: String,
+    pub ready: bool,
+    pub first_failure: Option<Link>,
+    pub reason: String,
+    pub tainted: bool,
+    pub has_gpus: bool,
+    /// Why a taint that is called for is not there.
+    pub withheld: Option<String>,
+}
+
+impl Summary {
+    pub(crate) fn of(report: GpuNodeReport) -> Option<Self> {
+        let status = report.status.unwrap_or_default();
+        Some(Self {
+            policy: status.policy.unwrap_or_default(),
+            ready: status.ready == Some(true),
+            first_failure: status.first_failure,
+            reason: status.reason.unwrap_or_default(),
+            tainted: status.tainted == Some(true),
+            has_gpus: status.progress.is_some_and(|it| it.most_gpus > Some(0)),
+            withheld: status
+                .conditions
+                .into_iter()
+                .find(|it| it.type_ == "Enforcing" && it.status == "False")
+                .map(|it| it.reason),
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! A policy's spec, checked.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
+use slipway_api::GpuReadinessPolicy;
+use slipway_api::gpu::{DEFAULT_TAINT_KEY, GpuReadinessPolicySpec, Link, Mode, XidRules};
+use slipway_gpu_host::Version;
+use slipway_reconcile::{Problem, Selector, selector_text};
+
+const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(10);
+const DEFAULT_TEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+const DEFAULT_TEST_IMAGE: &str = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0";
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Policy {
+    pub uid: String,
+    pub created: Timestamp,
+    /// `None` for GPU nodes. While it is at fault, the policy keeps the nodes that it has.
+    pub selector: Result<Option<Selector>, Problem>,
+    pub written_selector: Option<LabelSelector>,
+    pub rules: Result<Rules, Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rules {
+    pub enforces: bool,
+    pub grace: SignedDuration,
+    pub min_gpus: Option<u32>,
+    /// Each with its text.
+    pub min_driver: Option<(Version, String)>,
+    pub min_cuda: Option<(Version, String)>,
+    pub needs_agent: bool,
+    pub skip: Vec<Link>,
+    pub xids: XidRules,
+    pub test: Option<Test>,
+    pub plugin_selector: Option<Selector>,
+    pub taint_key: String,
+    max_tainted: Limit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Test {
+    pub image: String,
+    pub runtime_class: Option<String>,
+    pub timeout: SignedDuration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Limit {
+    Nodes(usize),
+    Percent(usize),
+}
+
+impl Policy {
+    /// One that is being deleted has no nodes.
+    pub(crate) fn of(policy: GpuReadinessPolicy) -> Option<Self> {
+        let selector = selector(&policy.spec.node_selector, "nodeSelector");
+        Some(Self {
+            uid: policy.uid()?,
+            created: policy.creation_timestamp().filter(|_| policy.metadata.deletion_timestamp.is_none())?.0,
+            rules: selector.clone().and_then(|_| Rules::of(&policy.spec)),
+            selector,
+            written_selector: policy.spec.node_selector,
+        })
+    }
+}
+
+impl Rules {
+    pub(crate) fn of(spec: &GpuReadinessPolicySpec) -> Result<Self, Problem> {
+        let require = spec.require.clone().unwrap_or_default();
+        let version = |text: Option<String>, field: &str| {
+            let parse = |text: String| {
+                Version::parse(&text)
+                    .map(|version| (version, text.clone()))
+                    .ok_or_else(|| invalid(field, &text, "write numbers with dots between, such as \"12.8\""))
+            };
+            text.map(parse).transpose()
+        };
+        let test = spec.cuda_test.as_ref().map(|test| {
+            Ok::<_, Problem>(Test {
+                image: test.image.clone().unwrap_or(DEFAULT_TEST_IMAGE.to_owned()),
+                runtime_class: test.runtime_class_name.clone(),
+                timeout: duration(&test.timeout, "cudaTest.timeout", DEFAULT_TEST_TIMEOUT)?,
+            })
+        });
+        let taint_key =
+            spec.taint.as_ref().and_then(|taint| taint.key.clone()).unwrap_or(DEFAULT_TAINT_KEY.to_owned());
+        if !is_taint_key(&taint_key) {
+            return Err(invalid(
+                "taint.key",
+                &taint_key,
+                "write a key of your own with a prefix, such as example.com/gpu-not-ready",
+            ));
+        }
+        let limit = spec.max_tainted.as_ref().map_or("20%".to_owned(), ToString::to_string);
+        let max_tainted = match limit.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Limit::Percent),
+            None => limit.parse().ok().map(Limit::Nodes),
+        };
+        Ok(Self {
+            enforces: spec.mode == Some(Mode::Enforce),
+            grace: duration(&spec.startup_grace, "startupGrace", DEFAULT_GRACE)?,
+            min_gpus: require.min_gpus,
+            min_driver: version(require.min_driver_version, "require.minDriverVersion")?,
+            min_cuda: version(require.min_cuda_version, "require.minCUDAVersion")?,
+            needs_agent: require.agent == Some(true),
+            skip: spec.skip.clone(),
+            xids: spec.xids.clone().unwrap_or_default(),
+            test: test.transpose()?,
+            plugin_selector: selector(&spec.device_plugin_selector, "devicePluginSelector")?,
+            taint_key,
+            max_tainted: max_tainted.ok_or_else(|| {
+                invalid("maxTainted", &limit, "write a number of nodes, or a share up to \"100%\"")
+            })?,
+        })
+    }
+
+    pub(crate) fn most_tainted(&self, nodes: usize) -> usize {
+        match self.max_tainted {
+            Limit::Nodes(count) => count,
+            Limit::Percent(percent) => (nodes * percent).div_ceil(100),
+        }
+    }
+}
+
+/// An empty one selects everything.
+fn selector(written: &Option<LabelSelector>, field: &str) -> Result<Option<Selector>, Problem> {
+    let parse = |written| match selector_text(written).as_deref() {
+        Some("") => Some(Selector::everything()),
+        text => Selector::parse(text?),
+    };
+    let fix = "use plain label names and values, and the operators In, NotIn, Exists and DoesNotExist";
+    written
+        .as_ref()
+        .map(|written| {
+            parse(written).ok_or_else(|| {
+                Problem::new("InvalidSpec", format!("spec.{field} is not a valid selector"), fix)
+            })
+        })
+        .transpose()
+}
+
+fn duration(text: &Option<String>, field: &str, default: SignedDuration) -> Result<SignedDuration, Problem> {
+    let Some(text) = text else { return Ok(default) };
+    let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    let within = SignedDuration::ZERO..=SignedDuration::from_hours(24);
+    parsed
+        .filter(|span| within.contains(span))
+        .ok_or_else(|| invalid(field, text, "write a time of up to a day, such as 90s or 10m"))
+}
+
+/// Kubernetes' own keys and the accelerators' are others' to lift.
+fn is_taint_key(key: &str) -> bool {
+    let is_word = |text: &str, most: usize, inner: &str| {
+        (1..=most).contains(&text.len())
+            && text.trim_matches(['-', '.', '_']) == text
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || inner.contains(c))
+    };
+    let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
+    let is_anothers =
+        ["node.kubernetes.io", "node-role.kubernetes.io", "nvidia.com", "amd.com"].contains(&prefix);
+    is_word(prefix, 253, "-.") && prefix == prefix.to_lowercase() && is_word(name, 63, "-._") && !is_anothers
+}
+
+fn invalid(field: &str, value: &str, fix: &str) -> Problem {
+    Problem::new("InvalidSpec", format!("spec.{field} cannot be \"{value:.80}\""), fix)
+}

@@ -1,0 +1,234 @@
+//! One node's verdict, from what was gathered. Nothing here reaches the cluster.
+
+mod allocatable;
+mod cuda;
+mod host;
+mod operator;
+mod plugin;
+#[cfg(test)]
+mod scenarios;
+
+pub(crate) use cuda::TestPod;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use slipway_api::gpu::{Check, CheckResult, GpuNodeReportStatus, Link};
+use slipway_gpu_host::{Finding, HOST_LINKS, LINKS, Reason, Survey, Vendor, first_failure};
+use slipway_reconcile::{Key, Listed};
+
+use crate::cluster::{Node, Owner, Pod, Rules, Stage, Warning};
+
+pub(crate) const DRA_DRIVER: &str = "gpu.nvidia.com";
+/// In a report, for an agent that found no GPU.
+const NO_VENDOR: &str = "None";
+
+pub(crate) struct Facts {
+    pub name: String,
+    pub node: Arc<Node>,
+    pub rules: Rules,
+    /// The report as it is stored.
+    pub before: GpuNodeReportStatus,
+    /// What the agent has said to this process.
+    pub survey: Option<Arc<Survey>>,
+    /// When it will count as silent, if it has ever reported.
+    pub silent_from: Timestamp,
+    pub pods: Vec<Listed<Pod>>,
+    pub daemon_sets: Vec<Listed<Owner>>,
+    pub warnings: Vec<Arc<Warning>>,
+    /// The last lines of pods that are not ready.
+    pub logs: BTreeMap<Key, String>,
+    /// Each name, with its handler.
+    pub runtime_classes: Vec<(String, String)>,
+    pub has_operator: bool,
+    pub has_dra: bool,
+    /// In this node's ResourceSlices, if it has any.
+    pub dra_devices: Option<u32>,
+}
+
+pub(crate) struct Verdict {
+    /// All but the policy's name and the taint.
+    pub status: GpuNodeReportStatus,
+    pub standing: Standing,
+    /// It has passed with this boot and driver.
+    pub is_validated: bool,
+    /// The pod that should exist.
+    pub test: Option<TestPod>,
+    /// When time alone may change it.
+    pub expires: Option<Timestamp>,
+}
+
+pub(crate) enum Standing {
+    Ready(String),
+    Failing(Check),
+    Unknown(Check),
+}
+
+/// What the cluster's links are judged on.
+struct Case<'a> {
+    facts: &'a Facts,
+    status: &'a GpuNodeReportStatus,
+    vendor: Vendor,
+    now: Timestamp,
+}
+
+pub(crate) fn judge(facts: &Facts, now: Timestamp) -> Verdict {
+    let Facts { node, rules, before, .. } = facts;
+    let mut status = before.clone();
+    let mut links = host::links(facts, &mut status, now);
+    let reported = status.progress.as_ref().and_then(|it| it.vendor.as_deref());
+    let vendor = Vendor::ALL
+        .into_iter()
+        .find(|it| Some(it.name()) == reported)
+        .or(node.vendor)
+        .unwrap_or(Vendor::Nvidia);
+    let is_silent = reported.is_some() && now >= facts.silent_from;
+    let offered = node.resources.iter().map(|it| (it.name.clone(), it.allocatable));
+    status.resources = offered.chain(facts.dra_devices.map(|count| (DRA_DRIVER.to_owned(), count))).collect();
+
+    let case = Case { facts, status: &status, vendor, now };
+    links.extend([operator::check(&case), plugin::check(&case), allocatable::check(&case)]);
+    operator::explain(&mut links);
+    let skipped = |link: &Link| {
+        rules.skip.contains(link).then(|| Finding::new(Reason::Skipped, "the policy skips it", ""))
+    };
+    links
+        .iter_mut()
+        .zip(LINKS)
+        .for_each(|(finding, link)| *finding = skipped(&link).unwrap_or(finding.clone()));
+    let counts = |reason: &str| reason != Reason::NoAgent.name() || rules.needs_agent;
+    let is_amiss = |it: &Finding| {
+        matches!(it.reason.result(), CheckResult::Fail | CheckResult::Unknown) && counts(it.reason.name())
+    };
+    let blocker = links.iter().zip(LINKS).find(|(finding, _)| is_amiss(finding)).map(|(_, link)| link);
+    let cuda = skipped(&Link::Cuda).map_or_else(|| cuda::check(&case, blocker), cuda::Outcome::plain);
+    let young_plugin = plugin::settles(&case);
+    links.push(cuda.finding);
+
+    let progress = status.progress.get_or_insert_default();
+    progress.passed_test = cuda.passed.or(progress.passed_test.take());
+    let is_validated = status.validated.as_ref() == Some(&progress.current);
+    let grace_ends =
+        progress.since.as_ref().map(|since| since.0 + rules.grace).filter(|end| !is_validated && *end > now);
+    let excuse = node.change_under_way().or(grace_ends.map(|_| "the node is starting"));
+    status.checks = links
+        .into_iter()
+        .zip(LINKS)
+        .map(|(finding, link)| dated(excused(finding, link, excuse).at(link), before, now))
+        .collect();
+
+    let unknown = status
+        .checks
+        .iter()
+        .filter(|it| it.result == CheckResult::Unknown && counts(&it.reason))
+        .min_by_key(|it| it.reason == Reason::Blocked.name());
+    let standing = match (first_failure(&status.checks), unknown) {
+        _ if is_silent => Standing::Unknown(silence().at(Link::Hardware)),
+        (Some(failure), _) => Standing::Failing(failure.clone()),
+        (None, Some(unknown)) => Standing::Unknown(unknown.clone()),
+        (None, None) => Standing::Ready(summary(&status)),
+    };
+    let (verdict, reason, failure) = match &standing {
+        Standing::Ready(_) => ("True", "Ready", None),
+        Standing::Failing(check) => ("False", &*check.reason, Some(check.link)),
+        Standing::Unknown(check) => ("Unknown", &*check.reason, None),
+    };
+    let is_ready = matches!(standing, Standing::Ready(_));
+    (status.ready, status.verdict, status.reason, status.first_failure) =
+        (Some(is_ready), Some(verdict.to_owned()), Some(reason.to_owned()), failure);
+    if is_ready {
+        status.validated = status.progress.as_ref().map(|it| it.current.clone());
+    }
+    let has_agent = status.progress.as_ref().is_some_and(|it| it.vendor.is_some());
+    let expires = [grace_ends, cuda.expires, young_plugin, has_agent.then_some(facts.silent_from)]
+        .into_iter()
+        .flatten()
+        .filter(|time| *time > now)
+        .min();
+    Verdict { status, standing, is_validated: is_validated || is_ready, test: cuda.wanted, expires }
+}
+
+fn excused(finding: Finding, link: Link, excuse: Option<&str>) -> Finding {
+    match excuse.filter(|_| link != Link::Hardware && finding.reason.result() == CheckResult::Fail) {
+        Some(excuse) => Finding::new(
+            Reason::Starting,
+            format!("{excuse}, and so far: {}: {}", finding.reason.name(), finding.evidence),
+            finding.fix,
+        ),
+        None => finding,
+    }
+}
+
+fn dated(mut check: Check, before: &GpuNodeReportStatus, now: Timestamp) -> Check {
+    let same = before
+        .checks
+        .iter()
+        .find(|old| (old.link, old.result, &old.reason) == (check.link, check.result, &check.reason));
+    check.since = same.and_then(|old| old.since.clone()).or(Some(Time(now)));
+    check
+}
+
+fn silence() -> Finding {
+    let fix = "check the gpu-agent pod on this node, and that it can reach gpu-controller; no taint changes meanwhile";
+    Finding::new(
+        Reason::AgentSilent,
+        "the node's agent has stopped reporting, so the host links are as it last saw them",
+        fix,
+    )
+}
+
+fn summary(status: &GpuNodeReportStatus) -> String {
+    let offered: Vec<_> = status
+        .resources
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(name, count)| format!("{count} {name}"))
+        .collect();
+    let alone = status.checks[..HOST_LINKS]
+        .iter()
+        .any(|it| it.reason == Reason::NoAgent.name())
+        .then_some("; no agent has reported, so this is on the API alone".to_owned());
+    let warnings = status
+        .checks
+        .iter()
+        .filter(|it| it.result == CheckResult::Pass && !it.fix.is_empty())
+        .map(|it| format!("; warning: {}", it.reason));
+    let offered = if offered.is_empty() { "nothing".to_owned() } else { offered.join(", ") };
+    [format!("every link passes, with {offered} on offer")].into_iter().chain(alone).chain(warnings).collect()
+}
+
+impl Case<'_> {
+    fn offers_devices(&self) -> bool {
+        self.status.resources.values().any(|count| *count > 0)
+    }
+
+    /// Why a pod is not ready, with its name. `None` if it is.
+    fn trouble(&self, pod: &Listed<Pod>) -> Option<String> {
+        let why = match &pod.view.stage {
+            Stage::Ready | Stage::Succeeded => return None,
+            Stage::Unscheduled(why) => format!("it is not scheduled: {why}"),
+            Stage::Starting(why) => self.facts.warning_about(&pod.view.uid).unwrap_or(why).to_owned(),
+            Stage::NoImage(why) => why.to_string(),
+            Stage::Crashed(crash) => crash.1.clone(),
+        };
+        let log = self
+            .facts
+            .logs
+            .get(&pod.key)
+            .filter(|log| !log.is_empty())
+            .map(|log| format!("; its log ends: {log}"));
+        Some(format!("the pod {} is not ready: {why}{}", pod.key, log.unwrap_or_default()))
+    }
+
+    fn age(&self, pod: &Pod) -> SignedDuration {
+        self.now.duration_since(pod.since)
+    }
+}
+
+impl Facts {
+    fn warning_about(&self, uid: &str) -> Option<&str> {
+        self.warnings.iter().rfind(|it| it.about == uid).map(|it| it.message.as_str())
+    }
+}

@@ -1,0 +1,34 @@
+//! Stops a taint from spreading. Passes run side by side, so each takes its place under one lock.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use slipway_reconcile::Key;
+
+/// Longer than a write may take.
+const RESERVATION: Duration = Duration::from_secs(30);
+
+/// The nodes that are about to be tainted.
+#[derive(Default)]
+pub(super) struct Breaker(Mutex<HashMap<Key, Instant>>);
+
+impl Breaker {
+    /// `tainted` counts the policy's other nodes that are tainted, or for which its argument holds.
+    pub(super) fn admit(
+        &self,
+        node: &Key,
+        most: usize,
+        tainted: impl FnOnce(&dyn Fn(&Key) -> bool) -> usize,
+    ) -> bool {
+        let mut reserved = self.0.lock();
+        reserved.retain(|key, since| key != node && since.elapsed() < RESERVATION);
+        let has_room = tainted(&|key| reserved.contains_key(key)) < most;
+        reserved.extend(has_room.then(|| (node.clone(), Instant::now())));
+        has_room
+    }
+
+    pub(super) fn release(&self, node: &Key) {
+        self.0.lock().remove(node);
+    }
+}

@@ -1,0 +1,229 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::api::LogParams;
+use slipway_api::GpuNodeReport;
+use slipway_gpu_host::Reason;
+use slipway_reconcile::{Context, Key, Listed, Problem};
+
+use super::NodeController;
+use super::taint::Taint;
+use crate::cluster::{Node, Pod, Role, Rules, Stage, last_lines};
+use crate::fleet::found;
+use crate::judge::{DRA_DRIVER, Facts, Verdict, judge};
+
+pub(crate) enum Seen {
+    /// No policy has it. With the node, if that still exists, and its test pods.
+    Released(Option<Arc<Node>>, Vec<Listed<Pod>>),
+    /// Its policy is at fault, so nothing changes.
+    Held(Problem),
+    Judged(Box<Judged>),
+}
+
+pub(crate) struct Judged {
+    pub(super) policy: String,
+    pub(super) facts: Facts,
+    pub(super) verdict: Verdict,
+    pub(super) taint: Taint,
+    pub(super) test_namespace: String,
+}
+
+/// Kept from pass to pass.
+struct Notes {
+    /// An agent cannot be silent for longer than we have listened.
+    listening_since: Timestamp,
+    last_pass: Timestamp,
+    /// With the stage at which each was read.
+    logs: BTreeMap<Key, (Stage, String)>,
+}
+
+impl NodeController {
+    pub(super) async fn see(&self, report: &GpuNodeReport, context: &Context) -> Seen {
+        let (shared, key) = (&self.shared, context.key());
+        let name = key.name().to_owned();
+        let mut pods = shared
+            .cluster
+            .pods
+            .find(context, None, move |_, pod| *pod.node == name && pod.role != Role::Agent);
+        pods.retain(|pod| {
+            shared.believes(&pod.key)
+                && (pod.view.role != Role::Test || pod.key.namespace() == shared.settings.agent_namespace)
+        });
+        let (node, policies) = (found(shared.cluster.nodes.get(context, key)), shared.policies(context));
+        // The report of an earlier node of this name starts afresh.
+        let is_this_nodes = |node: &&Arc<Node>| {
+            report.metadata.owner_references.iter().flatten().all(|owner| owner.uid == *node.uid)
+        };
+        let Some((node, policy)) = node
+            .as_ref()
+            .filter(is_this_nodes)
+            .and_then(|node| Some((node.clone(), shared.policy_of(&policies, key, node)?)))
+        else {
+            return Seen::Released(node.filter(|node| is_this_nodes(&node)), pods);
+        };
+        let rules = match &policy.view.rules {
+            Ok(rules) => rules.clone(),
+            Err(problem) => {
+                return Seen::Held(Problem::new(
+                    "PolicyInvalid",
+                    format!("in the policy {}, {}", policy.key, problem.evidence()),
+                    problem.fix(),
+                ));
+            }
+        };
+        let facts = self.facts(report, context, node, rules, pods).await;
+        let verdict = judge(&facts, Timestamp::now());
+        let taint = self.taint(context, &policies, &policy.key, &facts, &verdict);
+        Seen::Judged(Box::new(Judged {
+            policy: policy.key.name().to_owned(),
+            facts,
+            verdict,
+            taint,
+            test_namespace: shared.settings.agent_namespace.clone(),
+        }))
+    }
+
+    async fn facts(
+        &self,
+        report: &GpuNodeReport,
+        context: &Context,
+        node: Arc<Node>,
+        rules: Rules,
+        pods: Vec<Listed<Pod>>,
+    ) -> Facts {
+        let (shared, cluster, name) = (&self.shared, &self.shared.cluster, context.key().name().to_owned());
+        let has_selector = rules.plugin_selector.is_some();
+        let mut daemon_sets = cluster.daemon_sets.find(context, None, move |_, set| {
+            set.role != Role::Agent && (has_selector || set.role != Role::Other)
+        });
+        daemon_sets.retain(|set| shared.believes(&set.key));
+        let starting = pods
+            .iter()
+            .filter(|pod| matches!(pod.view.stage, Stage::Starting(_)))
+            .map(|pod| pod.view.uid.to_string());
+        let podless = daemon_sets
+            .iter()
+            .filter(|set| pods.iter().all(|pod| *pod.view.owner != *set.key.name()))
+            .map(|set| set.view.uid.clone());
+        let about: Vec<_> = starting.chain(podless).collect();
+        let warnings = cluster.warnings.find(context, None, move |_, warning| about.contains(&warning.about));
+        let slices = cluster.slices.iter().flat_map(|catalog| {
+            let name = name.clone();
+            catalog.find(context, None, move |_, slice| slice.node == name)
+        });
+        let slices: BTreeMap<_, _> = slices.map(|slice| (slice.key, slice.view.devices)).collect();
+        let has_class = cluster
+            .device_classes
+            .iter()
+            .any(|catalog| found(catalog.get(context, &Key::new("", DRA_DRIVER))).is_some());
+
+        let (before, now) = (report.status.clone().unwrap_or_default(), Timestamp::now());
+        let (heard, silence) = (
+            shared.intake.heard(context.key()).filter(|heard| heard.node_uid == node.uid),
+            SignedDuration::from_secs(shared.settings.agent_silence.into()),
+        );
+        // While we lead, a node with an agent gets a pass in each such span.
+        let earlier = context.recall::<Notes>();
+        let listening_since = earlier
+            .as_ref()
+            .filter(|it| now <= it.last_pass + silence + SignedDuration::from_secs(5))
+            .map_or(now, |it| it.listening_since);
+        let was_silent = before.reason.as_deref() == Some(Reason::AgentSilent.name());
+        let silent_from = match &heard {
+            Some(heard) if was_silent => heard.at + silence,
+            Some(heard) => heard.at.max(listening_since) + silence,
+            None if was_silent => now,
+            None => listening_since + silence,
+        };
+        let logs = self.logs(context, &pods, earlier.as_deref()).await;
+        let facts = Facts {
+            survey: heard.map(|heard| heard.survey),
+            warnings: warnings.into_iter().map(|warning| warning.view).collect(),
+            logs: logs.iter().map(|(key, (_, log))| (key.clone(), log.clone())).collect(),
+            runtime_classes: cluster
+                .runtime_classes
+                .find(context, None, |_, _| true)
+                .into_iter()
+                .map(|it| (it.key.name().to_owned(), it.view.to_string()))
+                .collect(),
+            has_operator: !cluster.cluster_policies.find(context, None, |_, _| true).is_empty(),
+            has_dra: has_class || !slices.is_empty(),
+            dra_devices: slices.into_values().reduce(u32::saturating_add),
+            name,
+            node,
+            rules,
+            before,
+            silent_from,
+            pods,
+            daemon_sets,
+        };
+        context.remember(Notes { listening_since, last_pass: now, logs });
+        facts
+    }
+
+    /// Read once for each stage of a pod that has stopped short, so that a log that goes on is not news.
+    async fn logs(
+        &self,
+        context: &Context,
+        pods: &[Listed<Pod>],
+        earlier: Option<&Notes>,
+    ) -> BTreeMap<Key, (Stage, String)> {
+        let mut logs = BTreeMap::new();
+        for Listed { key, view: pod, .. } in
+            pods.iter().filter(|pod| !matches!(pod.view.role, Role::Other | Role::Test))
+        {
+            let (container, previous) = match &pod.stage {
+                // One that left a message has said enough.
+                Stage::Crashed(crash) if !crash.0.is_empty() && !crash.1.contains(": ") => {
+                    (crash.0.clone(), true)
+                }
+                Stage::Starting(why)
+                    if why.contains("still running")
+                        && Timestamp::now().duration_since(pod.since).as_secs() > 120 =>
+                {
+                    (
+                        why.split(" is ")
+                            .next()
+                            .and_then(|it| it.rsplit(' ').next())
+                            .unwrap_or_default()
+                            .to_owned(),
+                        false,
+                    )
+                }
+                _ => continue,
+            };
+            let known = earlier
+                .and_then(|notes| notes.logs.get(key))
+                .filter(|(stage, _)| *stage == pod.stage)
+                .cloned();
+            let read = async |previous| {
+                let selection = LogParams {
+                    container: Some(container.clone()),
+                    previous,
+                    tail_lines: Some(5),
+                    limit_bytes: Some(8192),
+                    ..LogParams::default()
+                };
+                // A node that is in trouble may not answer, and its verdict must not wait for it.
+                tokio::time::timeout(
+                    std::time::Duration::from_millis(400),
+                    self.logs.log_at(context, key, &selection),
+                )
+                .await
+                .ok()?
+                .ok()
+            };
+            let log = match known {
+                Some((_, log)) => log,
+                None => match read(false).await.filter(|log| !log.trim().is_empty()) {
+                    Some(log) => last_lines(&log),
+                    None if previous => last_lines(&read(true).await.unwrap_or_default()),
+                    None => String::new(),
+                },
+            };
+            logs.insert(key.clone(), (pod.stage.clone(), log));
+        }
+        logs
+    }
+}

@@ -1,0 +1,74 @@
+//! Whether a node should have the taint.
+
+use slipway_reconcile::{Context, Key, Problem};
+
+use super::NodeController;
+use crate::cluster::{Added, Node};
+use crate::fleet::Policies;
+use crate::judge::{Facts, Standing, Verdict};
+
+#[derive(Default)]
+pub(super) struct Taint {
+    /// The taint that is to be ours.
+    pub ours: Option<Added>,
+    /// The node came with the taint, and has passed.
+    pub lifts_registered: bool,
+    /// Why one that is called for is not given.
+    pub withheld: Option<(&'static str, Problem)>,
+}
+
+impl NodeController {
+    pub(super) fn taint(
+        &self,
+        context: &Context,
+        policies: &Policies,
+        policy: &Key,
+        facts: &Facts,
+        verdict: &Verdict,
+    ) -> Taint {
+        let (Facts { node, rules, .. }, me, shared) = (facts, context.key(), &self.shared);
+        let is_there = node.has_taint(&rules.taint_key);
+        let present = node.added.clone().filter(|added| added.key == rules.taint_key && is_there);
+        let present =
+            present.or(is_there.then(|| Added { key: rules.taint_key.clone(), at_registration: true }));
+        let is_called_for = match &verdict.standing {
+            Standing::Ready(_) => false,
+            Standing::Failing(_) => true,
+            // What is unknown changes no taint, though a change of key moves it.
+            Standing::Unknown(_) => present.is_some() || node.is_tainted_by_us() || !verdict.is_validated,
+        };
+        self.breaker.release(me);
+        if !is_called_for || !rules.enforces {
+            return Taint { lifts_registered: !is_called_for, ..Taint::default() };
+        }
+        if let Some(problem) = shared.intolerance(context, policies, policy, rules) {
+            return Taint { withheld: Some(("TaintNotTolerated", problem)), ..Taint::default() };
+        }
+        let new = Added { key: rules.taint_key.clone(), at_registration: false };
+        if present.is_some() || node.is_tainted_by_us() {
+            return Taint { ours: present.or(Some(new)), ..Taint::default() };
+        }
+
+        let is_ours = |key: &Key, node: &Node| {
+            shared.policy_of(policies, key, node).is_some_and(|it| it.key == *policy)
+        };
+        let most = rules.most_tainted(shared.cluster.nodes.count(is_ours));
+        let tainted = |is_reserved: &dyn Fn(&Key) -> bool| {
+            shared
+                .cluster
+                .nodes
+                .count(|key, node| (node.is_tainted_by_us() || is_reserved(key)) && is_ours(key, node))
+        };
+        if self.breaker.admit(me, most, tainted) {
+            return Taint { ours: Some(new), ..Taint::default() };
+        }
+        // Room is made when a node's report stops being tainted.
+        shared.cluster.reports.find(context, None, |_, report| report.tainted && report.withheld.is_none());
+        let problem = Problem::new(
+            "BreakerOpen",
+            "the policy's maxTainted has been reached, so this node is not tainted",
+            "mend the tainted nodes, or raise maxTainted",
+        );
+        Taint { withheld: Some(("BreakerOpen", problem)), ..Taint::default() }
+    }
+}

@@ -1,0 +1,138 @@
+//! The `gpu-agent` binary: checks its host each second, and tells the controller of any change.
+
+mod client;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use slipway_gpu_host::protocol::{HEARTBEAT_SECONDS, Message, Orders};
+use slipway_gpu_host::smi::{self, Runner, Smi};
+use slipway_gpu_host::{KernelLog, Root, Survey};
+use slipway_process::{LogFormat, Telemetry, shutdown_signal};
+
+use client::{Client, Refusal};
+
+const PERIOD: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(HEARTBEAT_SECONDS);
+/// After a standby's refusal, the next connection may reach the leader.
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// As the first argument, it makes this program enter the host's root and become another.
+const IN_HOST: &str = "in-host";
+
+/// Reads this node's GPU driver and container runtime, and reports to gpu-controller. It changes nothing.
+#[derive(Parser)]
+#[command(name = "gpu-agent", version)]
+struct Flags {
+    /// Where the host's root is mounted.
+    #[arg(long, value_name = "DIR", default_value = "/host")]
+    root: PathBuf,
+    /// Read this as the output of nvidia-smi -q -x, and run nothing.
+    #[arg(long, value_name = "FILE")]
+    nvidia_smi: Option<PathBuf>,
+    /// Where gpu-controller listens for agents.
+    #[arg(long, value_name = "HOST:PORT")]
+    controller: String,
+    /// The controller's certificate, in PEM.
+    #[arg(long, value_name = "PEM", env = "SLIPWAY_CONTROLLER_CERTIFICATE", hide_env_values = true)]
+    certificate: String,
+    /// This pod's projected token.
+    #[arg(long, value_name = "FILE", default_value = "/var/run/secrets/slipway/token")]
+    token_file: PathBuf,
+    /// How log lines are written. RUST_LOG chooses which.
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+}
+
+fn main() -> Result<()> {
+    if let [_, mode, root, library, program, arguments @ ..] = &Vec::from_iter(std::env::args())[..]
+        && mode == IN_HOST
+    {
+        std::os::unix::fs::chroot(root)
+            .and_then(|()| std::env::set_current_dir("/"))
+            .with_context(|| format!("cannot enter {root}"))?;
+        return Err(Command::new(program).args(arguments).env_clear().env("LD_PRELOAD", library).exec())
+            .context(program.clone());
+    }
+    let flags = Flags::parse();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (_telemetry, stopped) = (Telemetry::start("gpu-agent", flags.log_format)?, shutdown_signal()?);
+        let client = Client::new(&flags.controller, &flags.certificate, &flags.token_file)?;
+        tokio::select! {
+            () = stopped => Ok(()),
+            () = watch(&flags, &client) => Ok(()),
+        }
+    })
+}
+
+async fn watch(flags: &Flags, client: &Client) {
+    let (root, mut log, mut runner) =
+        (Root::new(&flags.root), KernelLog::default(), Runner::new(smi::TIMEOUT));
+    let mut orders = deliver(client, Message::default).await;
+    let (mut told, mut ran): (Option<(Survey, Instant)>, Option<(Instant, _)>) = (None, None);
+    loop {
+        let mut survey = |orders: &Orders| {
+            let smi = match &flags.nvidia_smi {
+                Some(file) => std::fs::read_to_string(file).map_or(Smi::NotRun, |output| Smi::parse(&output)),
+                None => runner.poll().clone(),
+            };
+            log.catch_up(&root);
+            // A run that has only just begun says nothing against the node.
+            (smi != Smi::NotRun || !runner.is_busy()).then(|| Survey::of(&root, &log, &smi, &orders.runtime))
+        };
+        let program = smi::locate(&root).filter(|_| flags.nvidia_smi.is_none());
+        let is_due = ran.as_ref().is_none_or(|(then, last)| *last != program || then.elapsed() >= HEARTBEAT);
+        let has_changed = ran.as_ref().is_none_or(|(_, last)| *last != program);
+        let mut latest = if has_changed { None } else { survey(&orders) };
+        if is_due
+            || latest.as_ref().is_some_and(|new| {
+                told.as_ref().is_none_or(|(old, then)| old != new || then.elapsed() >= HEARTBEAT)
+            })
+        {
+            // What is sent after an outage is what holds then.
+            orders = deliver(client, || {
+                latest = latest.take().and_then(|_| survey(&orders));
+                Message { survey: latest.clone() }
+            })
+            .await;
+            told = latest.map(|survey| (survey, Instant::now())).or(told);
+        }
+        // The orders are fresh, so a change of driver that has begun is not disturbed.
+        if is_due {
+            if has_changed {
+                runner.forget();
+            }
+            if let Some((program, library)) = program.as_ref().filter(|_| !orders.pause_smi) {
+                let mut command = Command::new("/proc/self/exe");
+                command
+                    .arg(IN_HOST)
+                    .arg(root.folder())
+                    .arg(library.as_deref().unwrap_or_default())
+                    .arg(program);
+                runner.start(command);
+            }
+            ran = Some((Instant::now(), program));
+        }
+        tokio::time::sleep(if has_changed || runner.is_busy() { PERIOD / 5 } else { PERIOD }).await;
+    }
+}
+
+/// Tries until the leader has it.
+async fn deliver(client: &Client, mut message: impl FnMut() -> Message) -> Orders {
+    let mut delay = FIRST_RETRY;
+    loop {
+        match client.post(&message()).await {
+            Ok(orders) => return orders,
+            Err(Refusal::Standby) => delay = delay.mul_f32(1.3).min(LONGEST_RETRY),
+            Err(Refusal::Failed(error)) => {
+                tracing::warn!("cannot report to the controller; will retry: {error:#}");
+                delay = (delay * 2).min(LONGEST_RETRY);
+            }
+        }
+        tokio::time::sleep(delay).await;
+    }
+}

@@ -1,0 +1,222 @@
+use super::Host;
+use crate::root::{Readable, file_name, unreadable};
+use crate::smi::Smi;
+use crate::{Finding, Reason, Root, Survey, Vendor, Version};
+
+const VERSION_FILE: &str = "/proc/driver/nvidia/version";
+const OPERATOR_ROOT: &str = "/run/nvidia/driver";
+/// The host's own, the GPU Operator's and GKE's.
+const ROOTS: [&str; 3] = ["/", OPERATOR_ROOT, "/home/kubernetes/bin/nvidia"];
+const LIBRARY_FOLDERS: [&str; 5] =
+    ["/usr/lib/*-linux-gnu", "/usr/lib/*-linux-gnu/nvidia/current", "/usr/lib64", "/lib64", "/usr/lib"];
+const LIBRARY: &str = "libnvidia-ml.so.";
+const OLDEST_BRANCH: u32 = 450;
+const ASCEND_VERSION_FILE: &str = "/usr/local/Ascend/driver/version.info";
+
+/// The driver's files under one root, by their paths within it.
+pub(crate) struct Installation {
+    pub root: String,
+    pub smi: Option<String>,
+    pub libraries: Vec<String>,
+}
+
+impl Installation {
+    pub(crate) fn under(host: &Root, path: &str) -> Readable<Self> {
+        let root = host.inner(path);
+        let mut libraries = Vec::new();
+        for folder in LIBRARY_FOLDERS {
+            for file in root.glob(&format!("{folder}/{LIBRARY}*"))? {
+                // Debian's alternatives, and a container's own links, lead out of the folder.
+                libraries.push((root.resolve(&file).map_err(|error| unreadable(&file, error))?, file));
+            }
+        }
+        // The loader opens only `.so.1`, whatever else lies beside it.
+        let is_linked =
+            |(target, file): &(String, String)| file.ends_with(".so.1") && version_of(target).is_some();
+        let any_is_linked = libraries.iter().any(is_linked);
+        libraries.retain(
+            |library| if any_is_linked { is_linked(library) } else { version_of(&library.0).is_some() },
+        );
+        let smi = root
+            .first(["/usr/bin/nvidia-smi", "/bin/nvidia-smi"])?
+            .map(|smi| root.resolve(smi).unwrap_or(smi.to_owned()));
+        Ok(Self {
+            root: path.to_owned(),
+            smi,
+            libraries: libraries.into_iter().map(|(target, _)| target).collect(),
+        })
+    }
+
+    pub(crate) fn library(&self, version: &str) -> Option<&String> {
+        self.libraries.iter().find(|path| version_of(path) == Some(version))
+    }
+}
+
+fn version_of(library: &str) -> Option<&str> {
+    file_name(library)
+        .strip_prefix(LIBRARY)
+        .filter(|version| version.contains('.') && Version::parse(version).is_some())
+}
+
+pub(crate) fn installations(root: &Root) -> Readable<Vec<Installation>> {
+    ROOTS.iter().map(|path| Installation::under(root, path)).collect()
+}
+
+pub(crate) fn module_version(root: &Root) -> Readable<String> {
+    Version::find(&root.read(VERSION_FILE)?)
+        .map(String::from)
+        .ok_or_else(|| unreadable(VERSION_FILE, "it has no version in it"))
+}
+
+pub(crate) fn check(host: &Host<'_>, survey: &mut Survey) -> Readable<Vec<Finding>> {
+    let missing = |path: &str, fix: &str| {
+        Finding::new(Reason::DriverFilesMissing, format!("the module is loaded, but there is no {path}"), fix)
+    };
+    Ok(match host.bus.vendor {
+        Vendor::Nvidia => nvidia(host, survey)?,
+        Vendor::Amd if host.root.exists("/sys/class/kfd")? => {
+            vec![Finding::pass("amdgpu has its compute interface, KFD")]
+        }
+        Vendor::Amd => vec![missing(
+            "/sys/class/kfd",
+            "use a kernel built with KFD (CONFIG_HSA_AMD), or AMD's amdgpu-dkms driver, and reboot",
+        )],
+        Vendor::Ascend if host.root.exists(ASCEND_VERSION_FILE)? => {
+            let info = host.root.read(ASCEND_VERSION_FILE)?;
+            survey.driver_version =
+                info.lines().find_map(|line| Some(format!("{:.40}", line.strip_prefix("Version=")?.trim())));
+            vec![Finding::pass(format!("the Ascend driver is installed, by {ASCEND_VERSION_FILE}"))]
+        }
+        Vendor::Ascend => vec![missing(ASCEND_VERSION_FILE, "install the Ascend NPU driver again")],
+    })
+}
+
+/// All that holds, since a cluster may excuse the first.
+fn nvidia(host: &Host<'_>, survey: &mut Survey) -> Readable<Vec<Finding>> {
+    let (version, installed) = (module_version(host.root)?, installations(host.root)?);
+    let mut findings = from_smi(host, &version)?;
+    let matching = installed.iter().find(|it| it.library(&version).is_some());
+    survey.host_driver =
+        installed.iter().any(|it| it.root != OPERATOR_ROOT && it.library(&version).is_some());
+    let others: Vec<_> =
+        installed.iter().flat_map(|it| &it.libraries).filter_map(|path| version_of(path)).collect();
+    let lacking =
+        [(others.is_empty(), "libnvidia-ml"), (installed.iter().all(|it| it.smi.is_none()), "nvidia-smi")];
+    let branch = Version::parse(&version).map_or(0, Version::major);
+    if let Some((_, file)) = lacking.iter().find(|(is_lacking, _)| *is_lacking) {
+        let fix = format!(
+            "install the driver's libraries and utilities at version {version} (on Ubuntu, nvidia-utils-{branch})"
+        );
+        findings.push(Finding::new(
+            Reason::DriverFilesMissing,
+            format!("the module {version} is loaded, but there is no {file} under {}", ROOTS.join(", ")),
+            fix,
+        ));
+    } else if matching.is_none() {
+        findings.push(mismatch(
+            host,
+            &format!("the loaded module is {version}, but libnvidia-ml is {}", others[0]),
+        ));
+    }
+    if branch < OLDEST_BRANCH {
+        let fix = format!(
+            "upgrade the driver to {OLDEST_BRANCH} at least; CUDA 12 needs 525, and CUDA 13 needs 580"
+        );
+        findings.push(Finding::new(
+            Reason::DriverTooOld,
+            format!("the driver is {version}, too old for CUDA 11 or any later"),
+            fix,
+        ));
+    }
+    let cuda =
+        survey.cuda_version.as_ref().map(|cuda| format!(", for CUDA up to {cuda}")).unwrap_or_default();
+    let place =
+        matching.filter(|it| it.root != "/").map(|it| format!(", under {}", it.root)).unwrap_or_default();
+    findings.push(Finding::pass(format!("the driver is {version}{cuda}{place}")));
+    Ok(findings)
+}
+
+fn mismatch(host: &Host<'_>, evidence: &str) -> Finding {
+    let fix = format!(
+        "reboot to load the new module; then hold the driver's packages from unattended upgrades, with {}",
+        host.distribution.hold_packages()
+    );
+    Finding::new(Reason::DriverVersionMismatch, evidence, fix)
+}
+
+fn from_smi(host: &Host<'_>, version: &str) -> Readable<Vec<Finding>> {
+    let failed = |said: &str| {
+        Finding::new(
+            Reason::SmiFailed,
+            format!("nvidia-smi failed: {said}"),
+            "read the kernel's log, with dmesg | grep NVRM",
+        )
+    };
+    let listing = match host.smi {
+        Smi::Read(listing) => listing,
+        Smi::Failed(said) if said.to_lowercase().contains("version mismatch") => {
+            return Ok(vec![mismatch(
+                host,
+                &format!("the loaded module is {version}, and nvidia-smi says: {said}"),
+            )]);
+        }
+        Smi::Failed(said) => return Ok(vec![failed(said)]),
+        Smi::TimedOut => {
+            return Ok(vec![Finding::new(
+                Reason::SmiTimeout,
+                "nvidia-smi did not answer within 10 s",
+                "read the kernel's log for XIDs; turn persistence mode on if it is only slow",
+            )]);
+        }
+        Smi::Unreadable(why) => {
+            return Ok(vec![Finding::new(
+                Reason::SmiUnreadable,
+                format!("nvidia-smi's output cannot be read: {why}"),
+                "run nvidia-smi -q -x, and look at what it prints",
+            )]);
+        }
+        Smi::NotRun => {
+            return Ok(vec![Finding::new(
+                Reason::SmiNotRun,
+                "nvidia-smi was not run",
+                "with --root, give the output of nvidia-smi -q -x as --nvidia-smi FILE",
+            )]);
+        }
+    };
+    let mut findings = Vec::from_iter(listing.complaint.as_deref().map(failed));
+    if listing.cards.len() < host.bus.usable() {
+        let logged = host
+            .log
+            .init_failed
+            .as_ref()
+            .map(|line| format!("; the kernel's log has: {line}"))
+            .unwrap_or_default();
+        findings.push(Finding::new(
+            Reason::GPUNotInitialized,
+            format!("the bus has {} GPUs, but nvidia-smi lists {}{logged}", host.bus.usable(), listing.cards.len()),
+            "look for RmInitAdapter in dmesg; power-cycle the node, and replace the GPU if that does not help",
+        ));
+    }
+    let mut states = listing.cards.iter().filter_map(|card| card.fabric_state.as_ref());
+    let unfinished = states
+        .find(|state| matches!(&*state.to_lowercase(), "not started" | "in progress"))
+        .map(|state| format!("a GPU's fabric state is {state}"));
+    let runs = || {
+        Readable::Ok(
+            host.root
+                .glob("/proc/*/comm")?
+                .iter()
+                .any(|path| host.root.read(path).is_ok_and(|name| name.starts_with("nv-fabricmanage"))),
+        )
+    };
+    let absent = (host.bus.switches > 0 && !runs()?)
+        .then(|| format!("the bus has {} NVSwitches, and no Fabric Manager runs", host.bus.switches));
+    findings.extend(absent.or(unfinished).map(|evidence| {
+        Finding::new(Reason::FabricManagerNotRunning, evidence, format!("install nvidia-fabricmanager at the driver's version, {version}, and start it with systemctl enable --now nvidia-fabricmanager"))
+    }));
+    findings.extend(listing.cards.iter().find(|card| card.mig_is_empty).map(|card| {
+        let fix = "create instances, with nvidia-smi mig -cgi PROFILE -C or the label nvidia.com/mig.config; or turn MIG off with nvidia-smi -mig 0";
+        Finding::new(Reason::MIGNotConfigured, format!("MIG is enabled on {}, which has no instance", card.id), fix)
+    }));
+    Ok(findings)
+}

@@ -1,0 +1,147 @@
+//! What containerd makes of a file and its imports.
+
+use std::collections::VecDeque;
+
+use serde_json::{Value, json};
+
+use super::{Configuration, Flavour, handlers, merge, parse_toml};
+use crate::root::Readable;
+use crate::{Finding, Reason, Root, Version};
+
+const MOST_FILES: usize = 256;
+/// The CRI plugin's table in each version of the file.
+const TABLES: [&str; 3] = ["cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"];
+
+struct File {
+    path: String,
+    content: Value,
+}
+
+/// `release` is containerd's own version, if it is known.
+pub(super) fn read(
+    root: &Root,
+    flavour: Flavour,
+    main: &str,
+    release: Option<Version>,
+) -> Readable<Configuration> {
+    let mut config = Configuration::new(flavour, main);
+    let files = match load(root, main, release)? {
+        Ok(files) => files,
+        Err(evidence) => return Ok(config.invalid(evidence, "correct that")),
+    };
+    let version_of = |file: &File| file.content["version"].as_u64().filter(|version| *version > 0);
+    let is_second = release.map_or(version_of(&files[0]) >= Some(3), |release| release.major() >= 2);
+    // 1.x reads every file by the last version that any of them gives.
+    let version =
+        if is_second { version_of(&files[0]) } else { files.iter().rev().find_map(version_of) }.unwrap_or(1);
+    let table_of = |file: &File| {
+        TABLES[if is_second { version_of(file).unwrap_or(1) } else { version }.min(3) as usize - 1]
+    };
+    if let Some((evidence, fix)) = refusal(&files, version, is_second) {
+        return Ok(config.invalid(evidence, fix));
+    }
+
+    let (mut cri, mut last_writer) = (json!({}), main);
+    for file in &files {
+        let table = &file.content["plugins"][table_of(file)];
+        if !is_second && table.is_object() {
+            cri = json!({});
+        }
+        if table.is_object() {
+            merge(&mut cri, table.clone());
+            last_writer = &file.path;
+        }
+    }
+    let runtimes = &cri["containerd"]["runtimes"];
+    config.handlers = handlers(runtimes, "/options/BinaryName");
+    // On 1.x, listing any handler drops the built-in one.
+    if is_second || config.handlers.is_empty() {
+        config.handlers.entry("runc".to_owned()).or_default();
+    }
+    config.default = cri["containerd"]["default_runtime_name"].as_str().unwrap_or("runc").to_owned();
+    config.cdi = cri["enable_cdi"].as_bool().unwrap_or(is_second);
+    config.systemd_cgroup = runtimes
+        .as_object()
+        .into_iter()
+        .flatten()
+        .any(|(_, handler)| handler["options"]["SystemdCgroup"] == true);
+    config.lost_handler = files.iter().find_map(|file| {
+        let names_one = |table: &&str| file.content["plugins"][table]["containerd"]["runtimes"].to_string().contains("nvidia-container-runtime");
+        let (written, path) = (TABLES.into_iter().find(names_one)?, &file.path);
+        Some(match written == table_of(file) {
+            true => (format!("{path} has one, but {last_writer} replaces the CRI plugin's whole table, as containerd 1.x does"), format!("merge the CRI settings of {last_writer} and {path} into one file")),
+            false => (format!("{path} has one under \"{written}\", which its version ignores"), format!("in {path}, move it under plugins.\"{}\"", table_of(file))),
+        })
+    });
+
+    let is_cri =
+        |name: &Value| if version == 1 { name == TABLES[0] } else { name == TABLES[1] || name == TABLES[2] };
+    let disabler = files.iter().find(|file| {
+        file.content["disabled_plugins"].as_array().is_some_and(|names| names.iter().any(is_cri))
+    });
+    if let Some(File { path, .. }) = disabler {
+        let fix = format!("take it out of disabled_plugins, and {}", flavour.restart());
+        config.fault = Some(Finding::new(
+            Reason::CRIDisabled,
+            format!("{path} has CRI in disabled_plugins, so the kubelet cannot use containerd"),
+            fix,
+        ));
+    } else if !config.handlers.contains_key(&config.default) {
+        let listed: Vec<_> = config.handlers.keys().map(String::as_str).collect();
+        let evidence = format!(
+            "in {last_writer} the default handler is {}, but the handlers are {}",
+            config.default,
+            listed.join(", ")
+        );
+        return Ok(config.invalid(evidence, "set default_runtime_name to one of them, or add that handler"));
+    }
+    Ok(config)
+}
+
+/// In the order that containerd reads them, or why it cannot.
+fn load(root: &Root, main: &str, release: Option<Version>) -> Readable<Result<Vec<File>, String>> {
+    let misses_relative_globs = release.is_some_and(|release| (release.major(), release.minor()) <= (1, 6));
+    let (mut files, mut pending) = (Vec::<File>::new(), VecDeque::from([main.to_owned()]));
+    while let Some(path) = pending.pop_front() {
+        if files.iter().any(|file| file.path == path) {
+            continue;
+        }
+        if files.len() == MOST_FILES {
+            return Err(crate::root::unreadable(main, format!("it imports more than {MOST_FILES} files")));
+        }
+        let content = match parse_toml(&root.read(&path)?) {
+            Ok(content) => content,
+            Err(why) => return Ok(Err(format!("in {path}, {why}"))),
+        };
+        for import in content["imports"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let whole = if import.starts_with('/') {
+                import.to_owned()
+            } else {
+                format!("{folder}/{}", import.trim_start_matches("./"))
+            };
+            match import.contains('*') {
+                true if misses_relative_globs && !import.starts_with('/') => {}
+                true => pending.extend(root.glob(&whole)?),
+                false if root.exists(&whole)? => pending.push_back(whole),
+                false => return Ok(Err(format!("{path} imports {whole}, which does not exist"))),
+            }
+        }
+        files.push(File { path, content });
+    }
+    Ok(Ok(files))
+}
+
+fn refusal(files: &[File], version: u64, is_second: bool) -> Option<(String, &'static str)> {
+    files.iter().find_map(|File { path, content }| {
+        let wrong_type = [("version", Value::is_u64 as fn(&Value) -> bool), ("imports", Value::is_array), ("disabled_plugins", Value::is_array), ("plugins", Value::is_object)];
+        if let Some((key, _)) = wrong_type.into_iter().find(|(key, is_right)| !content[key].is_null() && !is_right(&content[key])) {
+            return Some((format!("in {path}, {key} has the wrong type"), "correct that"));
+        }
+        let version = if is_second { content["version"].as_u64().unwrap_or(1) } else { version };
+        let tables = content["plugins"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        let mut names = tables.chain(content["disabled_plugins"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        let short = names.find(|name| version >= 2 && name.split('.').count() < 4)?;
+        Some((format!("{path} names the plugin \"{short}\", but version {version} takes only full names"), "write the full name, such as \"io.containerd.grpc.v1.cri\", and keep CRI out of disabled_plugins"))
+    })
+}

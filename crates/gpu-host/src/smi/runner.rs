@@ -1,0 +1,172 @@
+//! Runs the host's own `nvidia-smi`, which can hang in the kernel beyond the reach of any signal.
+
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::time::{Duration, Instant};
+
+use super::Smi;
+use crate::links::{driver, module};
+use crate::{MOST_BYTES, Root};
+
+/// Leaves time to say so within ten seconds.
+pub const TIMEOUT: Duration = Duration::from_millis(9500);
+
+/// The host's paths of the program and, if it is not where the loader looks, of its library. `None`
+/// unless the module is loaded, since running it would load it.
+pub fn locate(root: &Root) -> Option<(String, Option<String>)> {
+    module::loaded(root).ok()?.iter().find(|name| *name == "nvidia")?;
+    let version = driver::module_version(root).ok()?;
+    let installations = driver::installations(root).ok()?;
+    let chosen =
+        installations.iter().filter(|it| it.smi.is_some()).min_by_key(|it| it.library(&version).is_none())?;
+    let within = |path: &String| format!("{}{path}", chosen.root.trim_end_matches('/'));
+    Some((within(chosen.smi.as_ref()?), chosen.library(&version).filter(|_| chosen.root != "/").map(within)))
+}
+
+/// Has at most one process at any time.
+pub struct Runner {
+    timeout: Duration,
+    run: Option<Run>,
+    latest: Smi,
+}
+
+struct Run {
+    child: Child,
+    started: Instant,
+    pipe: Receiver<String>,
+    output: Option<String>,
+}
+
+impl Runner {
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, run: None, latest: Smi::NotRun }
+    }
+
+    /// Does nothing while the last run has not ended.
+    pub fn start(&mut self, mut command: Command) {
+        if self.run.is_some() {
+            return;
+        }
+        let mut spawn = move || {
+            let (reader, writer) = std::io::pipe()?;
+            let child = command
+                .args(["-q", "-x"])
+                .stdin(Stdio::null())
+                .stderr(writer.try_clone()?)
+                .stdout(writer)
+                .spawn()?;
+            let (sender, pipe) = mpsc::channel();
+            std::thread::spawn(move || {
+                let mut bytes = Vec::new();
+                _ = reader.take(MOST_BYTES).read_to_end(&mut bytes);
+                _ = sender.send(String::from_utf8_lossy(&bytes).into_owned());
+            });
+            std::io::Result::Ok(Run { child, started: Instant::now(), pipe, output: None })
+        };
+        match spawn() {
+            Ok(run) => self.run = Some(run),
+            Err(error) => self.latest = Smi::Failed(format!("it cannot be started: {error}")),
+        }
+    }
+
+    /// What the last run gave. Never waits.
+    pub fn poll(&mut self) -> &Smi {
+        if let Some(run) = &mut self.run {
+            match run.pipe.try_recv() {
+                Ok(output) => run.output = Some(output),
+                Err(TryRecvError::Empty | TryRecvError::Disconnected) => {}
+            }
+            let (status, is_late) =
+                (run.child.try_wait().ok().flatten(), run.started.elapsed() >= self.timeout);
+            match (status, &run.output) {
+                (Some(status), Some(output)) if status.code().is_some() || !is_late => {
+                    self.latest = outcome(status, output);
+                    self.run = None;
+                }
+                _ if is_late => {
+                    _ = run.child.kill();
+                    self.latest = Smi::TimedOut;
+                    self.run.take_if(|_| status.is_some());
+                }
+                _ => {}
+            }
+        }
+        &self.latest
+    }
+
+    /// A run is under way, and not yet late.
+    pub fn is_busy(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.started.elapsed() < self.timeout)
+    }
+
+    /// Drops a result that no longer describes the host.
+    pub fn forget(&mut self) {
+        if self.run.is_none() {
+            self.latest = Smi::NotRun;
+        }
+    }
+
+    /// Starts a run, and waits for it or for the time limit.
+    pub fn run(mut self, command: Command) -> Smi {
+        self.start(command);
+        while self.poll() == &Smi::NotRun {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.latest
+    }
+}
+
+fn outcome(status: std::process::ExitStatus, output: &str) -> Smi {
+    let complaint = format!("it ended with {status}");
+    match Smi::parse(output) {
+        parsed if status.success() => parsed,
+        Smi::Read(listing) => Smi::Read(super::Listing { complaint: Some(complaint), ..listing }),
+        Smi::Failed(said) => Smi::Failed(said),
+        _ => Smi::Failed(complaint),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[test]
+    fn a_missing_failing_or_endless_program_is_never_a_clean_listing() {
+        let run = |command| Runner::new(Duration::from_secs(60)).run(command);
+        assert!(
+            matches!(run(Command::new("/no/nvidia-smi")), Smi::Failed(why) if why.contains("cannot be started"))
+        );
+        assert_eq!(run(shell("echo GPU is lost >&2; exit 15")), Smi::Failed("GPU is lost".to_owned()));
+        assert!(matches!(run(shell("kill -9 $$")), Smi::Failed(why) if why.contains("signal")));
+        assert!(matches!(run(shell("exec yes")), Smi::Failed(_)));
+        assert!(run(shell("echo '<nvidia_smi_log/>'; exit 14")).listing().unwrap().complaint.is_some());
+        assert!(
+            run(shell("test \"$0 $1\" = '-q -x' && echo '<nvidia_smi_log/>'"))
+                .listing()
+                .unwrap()
+                .complaint
+                .is_none()
+        );
+    }
+
+    #[test]
+    fn one_that_hangs_times_out_and_no_second_is_started_beside_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut runner, second) = (Runner::new(Duration::from_millis(200)), folder.path().join("second"));
+        runner.start(shell("exec sleep 600"));
+        while runner.poll() != &Smi::TimedOut {
+            runner.start(shell(&format!("touch {}", second.display())));
+        }
+        while runner.run.is_some() {
+            assert_eq!(runner.poll(), &Smi::TimedOut);
+        }
+        assert!(!second.exists());
+    }
+}
