@@ -117,6 +117,12 @@ impl Chain {
 
     pub(super) fn follow_to(&mut self, nodes: Vec<Problem>) {
         let after_pods = self.links.iter().position(|link| link.name == "pods").map_or(0, |place| place + 1);
+        if let Some(pods) =
+            self.links.iter_mut().find(|link| link.name == "pods").filter(|_| !nodes.is_empty())
+        {
+            // A toleration would only put the model on a broken node.
+            pods.fix = Some("mend a node below; if the pod still waits, run this again".to_owned());
+        }
         self.links.splice(after_pods..after_pods, nodes.iter().map(|problem| Link::broken("node", problem)));
     }
 }
