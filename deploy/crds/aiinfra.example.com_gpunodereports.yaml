@@ -212,6 +212,9 @@ spec:
                         description: The driver's version, if it is known.
                         type: string
                     type: object
+                  hadGPUs:
+                    description: It has found a GPU in some boot, so the node stays a GPU node without one.
+                    type: boolean
                   hostDriver:
                     description: The host has a driver of its own, as opposed to the GPU Operator's.
                     type: boolean

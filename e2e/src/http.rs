@@ -112,5 +112,5 @@ pub fn metric(scrape: &str, prefix: &str) -> f64 {
     let lines = scrape
         .lines()
         .filter(|line| line.strip_prefix(prefix).is_some_and(|rest| rest.starts_with([' ', '{', ',', '}'])));
-    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).fold(0.0, |sum, value| sum + value)
 }

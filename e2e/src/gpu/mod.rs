@@ -52,24 +52,24 @@ impl Intake {
 
     /// Runs the real agent, as the DaemonSet's pod on this node.
     pub fn start_agent(&self, lab: &Lab, binary: &Path, node: &str, host: &Host) -> Result<Process> {
+        let mut agent = Command::new(binary);
+        agent.arg("--nvidia-smi").arg(host.smi_file());
+        self.start_as(lab, agent, node, host)
+    }
+
+    /// The same, by a command of the caller's.
+    pub fn start_as(&self, lab: &Lab, mut agent: Command, node: &str, host: &Host) -> Result<Process> {
         let pod = wait_for("the agent's pod", || {
             let pods = lab.get(&format!("{AGENT_PODS}?labelSelector=app.kubernetes.io/name=gpu-agent&fieldSelector=spec.nodeName={node}"))?;
             Ok(pods["items"][0]["metadata"]["name"].as_str().context("none yet")?.to_owned())
         })?;
         let token_file = lab.folder().join(format!("{node}.token"));
         std::fs::write(&token_file, runtime().block_on(token(&lab.client(), &pod))?)?;
-        let mut agent = Command::new(binary);
         agent
             .env_clear()
             .env("SLIPWAY_CONTROLLER_CERTIFICATE", Self::certificate(lab)?)
             .arg(format!("--controller={}", self.0));
-        agent
-            .arg("--root")
-            .arg(host.root())
-            .arg("--nvidia-smi")
-            .arg(host.smi_file())
-            .arg("--token-file")
-            .arg(token_file);
+        agent.arg("--root").arg(host.root()).arg("--token-file").arg(token_file);
         Process::start(&mut agent, &lab.folder().join(format!("{node}.agent.log")))
     }
 

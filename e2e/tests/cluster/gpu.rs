@@ -405,3 +405,34 @@ fn the_examples_in_the_docs_are_valid_on_the_oldest_kubernetes() {
     }
     fleet.until(&format!("{NODES}/gpu"), |node| condition(&node["status"], "GPUReady").is_object());
 }
+
+/// The lab's other agents are given a file. This one enters its host's root, which needs a user namespace.
+#[test]
+#[ignore = "needs a user namespace and a C compiler with a static libc"]
+fn the_agent_runs_the_nvidia_smi_of_the_root_that_has_the_driver() {
+    let fleet = Fleet::new(false);
+    let ((operator, intake), host) = (fleet.operator(), Host::healthy(1).unwrap());
+    let _controller = operator.start().unwrap();
+    let (container, source) = (host.root().join("run/nvidia/driver"), fleet.0.folder().join("smi.c"));
+    std::fs::create_dir_all(&container).unwrap();
+    std::fs::rename(host.root().join("usr"), container.join("usr")).unwrap();
+    host.write("usr/bin/nvidia-container-runtime", "").unwrap();
+    host.write("run/nvidia/driver/answer", &gpu::host::smi(DRIVER, "12.34", 1, "")).unwrap();
+    std::fs::write(&source, "#include <stdio.h>\nint main() { FILE *f = fopen(\"/answer\", \"r\"); for (int c; (c = getc(f)) > 0;) putchar(c); }").unwrap();
+    host.remove("run/nvidia/driver/usr/bin/nvidia-smi").unwrap();
+    let built = std::process::Command::new("cc")
+        .arg("-static")
+        .arg(source)
+        .arg("-o")
+        .arg(container.join("usr/bin/nvidia-smi"))
+        .status();
+    assert!(built.unwrap().success());
+
+    fleet.policy("gpus", json!({ "require": { "agent": true } }));
+    fleet.node("gpu", 1, json!([]));
+    fleet.0.request(Method::POST, AGENT_PODS, Some(&gpu::agent_pod("gpu"))).unwrap();
+    let mut agent = std::process::Command::new(slipway_e2e::process::on_path("unshare").unwrap());
+    agent.arg("--map-root-user").arg(workspace::binary("gpu-agent", Profile::Debug).unwrap());
+    let _agent = intake.start_as(&fleet.0, agent, "gpu", &host).unwrap();
+    assert_eq!(fleet.verdict("gpu", "Ready", false)["cudaVersion"], "12.34");
+}

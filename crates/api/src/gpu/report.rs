@@ -231,6 +231,9 @@ pub struct Progress {
     /// The most that it has found in this boot, passed-through ones included.
     #[serde(rename = "mostGPUs")]
     pub most_gpus: Option<u32>,
+    /// It has found a GPU in some boot, so the node stays a GPU node without one.
+    #[serde(rename = "hadGPUs")]
+    pub had_gpus: Option<bool>,
     /// The host has a driver of its own, as opposed to the GPU Operator's.
     pub host_driver: Option<bool>,
     /// The last value of the annotation aiinfra.example.com/gpu-recheck.

@@ -43,9 +43,10 @@ pub(crate) fn run(flags: &Flags) -> Result<(String, bool)> {
     let smi = match (&flags.nvidia_smi, &flags.root) {
         (Some(file), _) => given(file)?,
         (None, Some(_)) => Smi::NotRun,
-        (None, None) => smi::locate(&root).map_or(Smi::NotRun, |(program, library)| {
-            let mut command = Command::new(program);
-            command.envs(library.map(|library| ("LD_PRELOAD", library)));
+        (None, None) => smi::locate(&root).map_or(Smi::NotRun, |program| {
+            let (path, libraries) = program.on_host();
+            let mut command = Command::new(path);
+            command.env("LD_PRELOAD", libraries);
             Runner::new(smi::TIMEOUT).run(command)
         }),
     };
@@ -94,11 +95,8 @@ pub(crate) fn run(flags: &Flags) -> Result<(String, bool)> {
 
 /// A file that is there but holds nonsense is a finding, not an error.
 fn given(file: &Path) -> Result<Smi> {
-    ensure!(
-        file == Path::new("-") || (file.exists() && !file.is_dir()),
-        "there is no file {}",
-        file.display()
-    );
+    ensure!(file == Path::new("-") || file.exists(), "there is no file {}", file.display());
+    ensure!(!file.is_dir(), "{} is a folder; give the file with nvidia-smi's output", file.display());
     Ok(read_text(file, MOST_BYTES)
         .map_or_else(|why| Smi::Unreadable(format!("{why:#}")), |output| Smi::parse(&output)))
 }

@@ -100,6 +100,12 @@ impl Comparison {
             });
             EqualCost { gpu_hours, kept_waiting: shares.collect() }
         });
+        if at_equal_cost.as_ref().is_some_and(|it| it.kept_waiting.iter().all(|share| share.name != OURS)) {
+            notes.push(
+                "No target brings this scaler to that cost, as when its schedule or minReplicas costs more."
+                    .to_owned(),
+            );
+        }
         let engine_model = format!(
             "{} slots and {} GPU a replica, {:?} an input token, {:?} an output token, {:?} to start",
             engine.slots, engine.gpus, engine.per_input_token, engine.per_output_token, engine.startup

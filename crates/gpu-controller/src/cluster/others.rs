@@ -112,7 +112,7 @@ impl Summary {
             first_failure: status.first_failure,
             reason: status.reason.unwrap_or_default(),
             tainted: status.tainted == Some(true),
-            has_gpus: status.progress.is_some_and(|it| it.most_gpus > Some(0)),
+            has_gpus: status.progress.is_some_and(|it| it.had_gpus == Some(true)),
             withheld: status
                 .conditions
                 .into_iter()

@@ -112,6 +112,8 @@ pub(crate) struct Pod {
     pub runtime_class: Option<Box<str>>,
     /// When it reached its node, or else when it was made.
     pub since: Timestamp,
+    /// Events about its volumes and its runtime are then in the past.
+    pub has_sandbox: bool,
     pub stage: Stage,
 }
 
@@ -124,6 +126,8 @@ pub(crate) enum Stage {
     /// With the container that it waits for, and how.
     Starting(Box<str>),
     NoImage(Box<str>),
+    /// Its node refused or evicted it, with these words.
+    Ended(Box<str>),
     /// With the container, and what is known without its log.
     Crashed(Box<(String, String)>),
 }
@@ -157,6 +161,12 @@ impl Pod {
             labels: if role == Role::Other { Labels::new(pod.labels()) } else { Labels::default() },
             runtime_class: spec.runtime_class_name.as_deref().map(Into::into),
             since: status.start_time.clone().or(pod.creation_timestamp())?.0,
+            has_sandbox: status.pod_ip.is_some()
+                || status
+                    .conditions
+                    .iter()
+                    .flatten()
+                    .any(|it| it.type_ == "PodReadyToStartContainers" && it.status == "True"),
             stage: Stage::of(&status, spec.node_name.is_some()),
         })
     }
@@ -169,6 +179,15 @@ impl Stage {
         match status.phase.as_deref() {
             Some("Succeeded") => return Self::Succeeded,
             _ if condition("Ready").is_some_and(|it| it.status == "True") => return Self::Ready,
+            // While a node is out of touch, its pods are marked unready and their containers are not.
+            Some("Running")
+                if status.container_statuses.as_ref().is_some_and(|all| all.iter().all(|it| it.ready)) =>
+            {
+                return Self::Ready;
+            }
+            Some("Failed") if status.reason.is_some() => {
+                return Self::Ended(format!("its node ended it: {:.300}", said(&status.message)).into());
+            }
             _ if !is_bound => {
                 return Self::Unscheduled(
                     format!(
@@ -193,13 +212,7 @@ impl Stage {
         let mains =
             status.container_statuses.iter().flatten().filter(|it| !it.ready).map(|it| ("container", it));
         let Some((kind, container)) = inits.chain(mains).next() else {
-            return match status.phase.as_deref() {
-                Some("Failed") => Self::Crashed(Box::new((
-                    String::new(),
-                    format!("its node ended it: {:.300}", said(&status.message)),
-                ))),
-                _ => Self::Starting("it has not started".into()),
-            };
+            return Self::Starting("it has not started".into());
         };
         let (name, state) = (&container.name, container.state.clone().unwrap_or_default());
         let waiting = state.waiting.unwrap_or_default();

@@ -83,7 +83,16 @@ pub(crate) async fn serve(shared: Arc<Shared>, client: Client, reports: Waker) {
             shared.intake.forget_unless(|node| shared.cluster.nodes.peek(node).is_some());
         }
     };
+    let stand_by = async {
+        loop {
+            sleep(RETRY / 4).await;
+            if !server.reports.leads() {
+                shared.intake.forget_unless(|_| false);
+            }
+        }
+    };
     tokio::select! {
+        () = stand_by => {}
         () = accept => {}
         () = tidy => {}
     }
@@ -104,6 +113,10 @@ async fn report(State(server): State<Arc<Server>>, request: Request) -> Result<J
     let message: Message =
         serde_json::from_slice(&body).map_err(|_| (StatusCode::BAD_REQUEST, "this is not a report"))?;
 
+    // A standby misses what the leader is told, so what it heard could be out of date when it leads.
+    if !server.reports.leads() {
+        return Err((StatusCode::MISDIRECTED_REQUEST, "this replica is a standby"));
+    }
     if let Some(mut survey) = message.survey {
         survey.links.iter_mut().flatten().for_each(|it| *it = Finding::new(it.reason, &it.evidence, &it.fix));
         let heard = Heard { node_uid: node.uid.clone(), survey: Arc::new(survey), at: Timestamp::now() };
@@ -122,13 +135,7 @@ async fn report(State(server): State<Arc<Server>>, request: Request) -> Result<J
             server.reports.wake(key);
         }
     }
-    match server.reports.leads() {
-        true => Ok(Json(Orders {
-            runtime: node.runtime.to_string(),
-            pause_smi: node.change_under_way().is_some(),
-        })),
-        false => Err((StatusCode::MISDIRECTED_REQUEST, "this replica is a standby")),
-    }
+    Ok(Json(Orders { runtime: node.runtime.to_string(), pause_smi: node.change_under_way().is_some() }))
 }
 
 impl Server {

@@ -1,12 +1,14 @@
 //! Whether a real pod can run CUDA here.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use slipway_api::gpu::{Link, Route};
 use slipway_gpu_host::{Finding, Reason, Vendor};
 use slipway_reconcile::digest;
 
 use super::Case;
 use crate::cluster::{Role, Stage};
+
+const RETRY: SignedDuration = SignedDuration::from_mins(1);
 
 pub(crate) struct TestPod {
     /// It differs for each boot, driver, recheck and image.
@@ -40,7 +42,7 @@ pub(super) fn check(case: &Case<'_>, blocker: Option<Link>) -> Outcome {
     let runtime = case.status.runtime.as_ref().filter(|it| it.route == Some(Route::Handler));
     let runtime_class = test.runtime_class.clone().or(runtime.and_then(|it| it.runtime_class_name.clone()));
     let occasion =
-        digest(&(&facts.node.uid, &progress.current, &progress.recheck, &test.image, &test.runtime_class));
+        digest(&(&facts.node.uid, &progress.current, &progress.recheck, &test.image, &runtime_class));
     let name = format!("gpu-test-{occasion:.20}");
     let has_passed = Finding::pass(format!("a pod ran {} on one GPU, with this boot and driver", test.image));
     if progress.passed_test.as_ref() == Some(&name) {
@@ -54,10 +56,13 @@ pub(super) fn check(case: &Case<'_>, blocker: Option<Link>) -> Outcome {
         .node
         .resources
         .iter()
+        .filter(|it| !it.name.starts_with("volcano.sh/"))
         .max_by_key(|it| it.allocatable)
         .filter(|it| it.allocatable > 0 || pod.is_some())
     else {
-        return Outcome::plain(Finding::not_applicable("the test cannot ask for a device through DRA"));
+        return Outcome::plain(Finding::not_applicable(
+            "the test cannot ask for a device through DRA or Volcano",
+        ));
     };
 
     let mut outcome = Outcome::plain(Finding::new(
@@ -83,6 +88,9 @@ pub(super) fn check(case: &Case<'_>, blocker: Option<Link>) -> Outcome {
                 format!("mend what its log names; {again}"),
             )
         }
+        // It never tried the GPU, so another takes its place.
+        Stage::Ended(_) if case.age(&pod.view) >= RETRY => outcome.wanted = None,
+        Stage::Ended(_) => outcome.expires = Some(pod.view.since + RETRY),
         Stage::NoImage(_) => {
             outcome.finding = Finding::new(
                 Reason::TestImageUnavailable,

@@ -82,6 +82,7 @@ fn from_survey(
     progress.vendor = Some(survey.vendor.map_or(NO_VENDOR, Vendor::name).to_owned());
     (progress.most_gpus, progress.physical_gpus, progress.host_driver) =
         (Some(most), Some(survey.usable_gpus), Some(survey.host_driver));
+    progress.had_gpus = progress.had_gpus.max(Some(most > 0));
     status.gpus = survey.gpus.iter().take(MOST_GPUS).cloned().collect();
 
     status.xids.extend(

@@ -116,7 +116,15 @@ pub(crate) fn judge(facts: &Facts, now: Timestamp) -> Verdict {
     status.checks = links
         .into_iter()
         .zip(LINKS)
-        .map(|(finding, link)| dated(excused(finding, link, excuse).at(link), before, now))
+        .map(|(finding, link)| {
+            let is_replacing =
+                is_validated && link >= Link::Operator && link != Link::Cuda && young_plugin > Some(now);
+            dated(
+                excused(finding, link, excuse.or(is_replacing.then_some("a pod is being replaced"))).at(link),
+                before,
+                now,
+            )
+        })
         .collect();
 
     let unknown = status
@@ -210,7 +218,7 @@ impl Case<'_> {
             Stage::Ready | Stage::Succeeded => return None,
             Stage::Unscheduled(why) => format!("it is not scheduled: {why}"),
             Stage::Starting(why) => self.facts.warning_about(&pod.view.uid).unwrap_or(why).to_owned(),
-            Stage::NoImage(why) => why.to_string(),
+            Stage::NoImage(why) | Stage::Ended(why) => why.to_string(),
             Stage::Crashed(crash) => crash.1.clone(),
         };
         let log = self

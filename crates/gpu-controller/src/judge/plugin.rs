@@ -8,7 +8,7 @@ use slipway_reconcile::{Labels, Listed};
 use super::{Case, DRA_DRIVER};
 use crate::cluster::{Plugin, Pod, Role, Stage};
 
-/// A plugin that is being replaced gets this long, while the node still offers its devices.
+/// A pod that is being replaced gets this long.
 const RESTART: SignedDuration = SignedDuration::from_mins(2);
 
 impl Case<'_> {
@@ -29,13 +29,19 @@ impl Case<'_> {
     }
 }
 
-/// When a plugin that is starting will have had its time.
+/// When every plugin and operand that is only starting will have had its time.
 pub(super) fn settles(case: &Case<'_>) -> Option<Timestamp> {
-    case.plugins()
+    let pods = case
+        .facts
+        .pods
         .iter()
-        .filter(|pod| pod.view.stage != Stage::Ready)
-        .map(|pod| pod.view.since + RESTART)
-        .max()
+        .map(|pod| &pod.view)
+        .filter(|pod| pod.role.is_operand() || case.is_plugin(pod.role, &pod.labels));
+    let starting = pods.filter(|pod| {
+        matches!(pod.stage, Stage::Starting(_) | Stage::Unscheduled(_))
+            && case.facts.warning_about(&pod.uid).is_none()
+    });
+    starting.map(|pod| pod.since + RESTART).max()
 }
 
 pub(super) fn check(case: &Case<'_>) -> Finding {

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::api::LogParams;
 use slipway_api::GpuNodeReport;
 use slipway_gpu_host::Reason;
-use slipway_reconcile::{Context, Key, Listed, Problem};
+use slipway_reconcile::{Context, Key, Listed, Problem, Reference};
 
 use super::NodeController;
 use super::taint::Taint;
@@ -16,7 +16,7 @@ use crate::judge::{DRA_DRIVER, Facts, Verdict, judge};
 pub(crate) enum Seen {
     /// No policy has it. With the node, if that still exists, and its test pods.
     Released(Option<Arc<Node>>, Vec<Listed<Pod>>),
-    /// Its policy is at fault, so nothing changes.
+    /// Its policy is at fault, or the cluster cannot be read, so nothing changes.
     Held(Problem),
     Judged(Box<Judged>),
 }
@@ -41,6 +41,16 @@ struct Notes {
 impl NodeController {
     pub(super) async fn see(&self, report: &GpuNodeReport, context: &Context) -> Seen {
         let (shared, key) = (&self.shared, context.key());
+        // What cannot be read has not gone.
+        let cluster = &shared.cluster;
+        let unread = [
+            unavailable(cluster.nodes.get(context, key)),
+            unavailable(cluster.policies.get(context, key)),
+            unavailable(cluster.pods.get(context, key)),
+        ];
+        if let Some(problem) = unread.into_iter().flatten().next() {
+            return Seen::Held(problem);
+        }
         let name = key.name().to_owned();
         let mut pods = shared
             .cluster
@@ -100,7 +110,7 @@ impl NodeController {
         daemon_sets.retain(|set| shared.believes(&set.key));
         let starting = pods
             .iter()
-            .filter(|pod| matches!(pod.view.stage, Stage::Starting(_)))
+            .filter(|pod| matches!(pod.view.stage, Stage::Starting(_)) && !pod.view.has_sandbox)
             .map(|pod| pod.view.uid.to_string());
         let podless = daemon_sets
             .iter()
@@ -226,4 +236,8 @@ impl NodeController {
         }
         logs
     }
+}
+
+fn unavailable<P>(reference: Reference<P>) -> Option<Problem> {
+    if let Reference::Unavailable(problem) = reference { Some(problem) } else { None }
 }

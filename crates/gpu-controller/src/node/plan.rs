@@ -30,9 +30,7 @@ pub(super) fn plan(report: &GpuNodeReport, seen: &Seen, now: Timestamp) -> Resul
         }
     };
     let lifted = taint.lifts_registered.then_some(facts.rules.taint_key.as_str());
-    // A taint that the node came with stays while ours is withheld: we did not put it there.
-    let kept = facts.node.added.as_ref().filter(|added| added.at_registration && taint.withheld.is_some());
-    let mut plan = retainted(Plan::new(), &key, &facts.node, taint.ours.as_ref().or(kept), lifted);
+    let mut plan = retainted(Plan::new(), &key, &facts.node, taint.ours.as_ref(), lifted);
     plan = with_condition(plan, &key, &facts.node, verdict, now);
     plan = without_tests(plan, &facts.pods, verdict.test.as_ref());
     if let Some(test) =

@@ -1,5 +1,6 @@
 //! Whether a node should have the taint.
 
+use slipway_api::gpu::Link;
 use slipway_reconcile::{Context, Key, Problem};
 
 use super::NodeController;
@@ -39,10 +40,17 @@ impl NodeController {
         };
         self.breaker.release(me);
         if !is_called_for || !rules.enforces {
-            return Taint { lifts_registered: !is_called_for, ..Taint::default() };
+            return Taint { lifts_registered: rules.enforces, ..Taint::default() };
         }
         if let Some(problem) = shared.intolerance(context, policies, policy, rules) {
-            return Taint { withheld: Some(("TaintNotTolerated", problem)), ..Taint::default() };
+            // No pod can mend hardware, and we did not put a registration taint there.
+            let stays =
+                |it: &Added| it.at_registration || verdict.status.first_failure == Some(Link::Hardware);
+            return Taint {
+                ours: present.filter(stays),
+                withheld: Some(("TaintNotTolerated", problem)),
+                lifts_registered: false,
+            };
         }
         let new = Added { key: rules.taint_key.clone(), at_registration: false };
         if present.is_some() || node.is_tainted_by_us() {

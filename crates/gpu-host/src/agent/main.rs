@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Parser;
 use slipway_gpu_host::protocol::{HEARTBEAT_SECONDS, Message, Orders};
-use slipway_gpu_host::smi::{self, Runner, Smi};
+use slipway_gpu_host::smi::{self, Program, Runner, Smi};
 use slipway_gpu_host::{KernelLog, Root, Survey};
 use slipway_process::{LogFormat, Telemetry, shutdown_signal};
 
@@ -75,50 +75,58 @@ async fn watch(flags: &Flags, client: &Client) {
     let mut orders = deliver(client, Message::default).await;
     let (mut told, mut ran): (Option<(Survey, Instant)>, Option<(Instant, _)>) = (None, None);
     loop {
+        let program = smi::locate(&root).filter(|_| flags.nvidia_smi.is_none() && !orders.pause_smi);
+        let age = ran.as_ref().filter(|(_, last)| *last == program).map(|(then, _)| then.elapsed());
+        // Output from another driver, or from before an outage, is not reported.
+        let is_outdated =
+            || ran.as_ref().is_none_or(|(then, last)| *last != program || then.elapsed() > 2 * HEARTBEAT);
         let mut survey = |orders: &Orders| {
             let smi = match &flags.nvidia_smi {
                 Some(file) => std::fs::read_to_string(file).map_or(Smi::NotRun, |output| Smi::parse(&output)),
                 None => runner.poll().clone(),
             };
             log.catch_up(&root);
-            // A run that has only just begun says nothing against the node.
-            (smi != Smi::NotRun || !runner.is_busy()).then(|| Survey::of(&root, &log, &smi, &orders.runtime))
+            let is_awaited = is_outdated() || (smi == Smi::NotRun && runner.is_busy());
+            (!is_awaited).then(|| Survey::of(&root, &log, &smi, &orders.runtime))
         };
-        let program = smi::locate(&root).filter(|_| flags.nvidia_smi.is_none());
-        let is_due = ran.as_ref().is_none_or(|(then, last)| *last != program || then.elapsed() >= HEARTBEAT);
-        let has_changed = ran.as_ref().is_none_or(|(_, last)| *last != program);
-        let mut latest = if has_changed { None } else { survey(&orders) };
-        if is_due
-            || latest.as_ref().is_some_and(|new| {
-                told.as_ref().is_none_or(|(old, then)| old != new || then.elapsed() >= HEARTBEAT)
-            })
-        {
-            // What is sent after an outage is what holds then.
+        // Only an answer tells us that a pause has ended.
+        let interval = if orders.pause_smi { LONGEST_RETRY } else { HEARTBEAT };
+        let is_news =
+            |new: Survey| told.as_ref().is_none_or(|(old, then)| *old != new || then.elapsed() >= interval);
+        let is_due = age.is_none_or(|age| age >= HEARTBEAT);
+        if is_due || survey(&orders).is_some_and(is_news) {
+            let mut sent = None;
             orders = deliver(client, || {
-                latest = latest.take().and_then(|_| survey(&orders));
-                Message { survey: latest.clone() }
+                sent = survey(&orders);
+                Message { survey: sent.clone() }
             })
             .await;
-            told = latest.map(|survey| (survey, Instant::now())).or(told);
+            told = sent.map(|survey| (survey, Instant::now())).or(told);
+        }
+        let starts_afresh = is_outdated();
+        if starts_afresh {
+            runner.forget();
         }
         // The orders are fresh, so a change of driver that has begun is not disturbed.
-        if is_due {
-            if has_changed {
-                runner.forget();
-            }
-            if let Some((program, library)) = program.as_ref().filter(|_| !orders.pause_smi) {
-                let mut command = Command::new("/proc/self/exe");
-                command
-                    .arg(IN_HOST)
-                    .arg(root.folder())
-                    .arg(library.as_deref().unwrap_or_default())
-                    .arg(program);
-                runner.start(command);
-            }
+        if is_due || starts_afresh {
+            let program = program.filter(|_| !orders.pause_smi);
+            program.iter().for_each(|program| runner.start(in_host(&root, program)));
             ran = Some((Instant::now(), program));
         }
-        tokio::time::sleep(if has_changed || runner.is_busy() { PERIOD / 5 } else { PERIOD }).await;
+        tokio::time::sleep(if starts_afresh || runner.is_busy() { PERIOD / 5 } else { PERIOD }).await;
     }
+}
+
+fn in_host(root: &Root, program: &Program) -> Command {
+    let (entered, (path, libraries)) = match program.can_be_entered {
+        true => {
+            (root.folder().join(program.root.trim_start_matches('/')), (program.path.clone(), String::new()))
+        }
+        false => (root.folder().to_owned(), program.on_host()),
+    };
+    let mut command = Command::new("/proc/self/exe");
+    command.arg(IN_HOST).arg(entered).arg(libraries).arg(path);
+    command
 }
 
 /// Tries until the leader has it.

@@ -4,7 +4,7 @@ use crate::smi::Smi;
 use crate::{Finding, Reason, Root, Survey, Vendor, Version};
 
 const VERSION_FILE: &str = "/proc/driver/nvidia/version";
-const OPERATOR_ROOT: &str = "/run/nvidia/driver";
+pub(crate) const OPERATOR_ROOT: &str = "/run/nvidia/driver";
 /// The host's own, the GPU Operator's and GKE's.
 const ROOTS: [&str; 3] = ["/", OPERATOR_ROOT, "/home/kubernetes/bin/nvidia"];
 const LIBRARY_FOLDERS: [&str; 5] =

@@ -2,7 +2,7 @@
 
 mod runner;
 
-pub use runner::{Runner, TIMEOUT, locate};
+pub use runner::{Program, Runner, TIMEOUT, locate};
 
 use roxmltree::{Document, Node, ParsingOptions};
 use slipway_api::gpu::Gpu;

@@ -12,16 +12,43 @@ use crate::{MOST_BYTES, Root};
 /// Leaves time to say so within ten seconds.
 pub const TIMEOUT: Duration = Duration::from_millis(9500);
 
-/// The host's paths of the program and, if it is not where the loader looks, of its library. `None`
-/// unless the module is loaded, since running it would load it.
-pub fn locate(root: &Root) -> Option<(String, Option<String>)> {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    /// The driver's root. The other paths are within it.
+    pub root: String,
+    pub path: String,
+    pub library: Option<String>,
+    /// That root is a whole system, as the GPU Operator's container is.
+    pub can_be_entered: bool,
+}
+
+/// `None` unless the module is loaded, since running it would load it.
+pub fn locate(root: &Root) -> Option<Program> {
     module::loaded(root).ok()?.iter().find(|name| *name == "nvidia")?;
     let version = driver::module_version(root).ok()?;
     let installations = driver::installations(root).ok()?;
     let chosen =
         installations.iter().filter(|it| it.smi.is_some()).min_by_key(|it| it.library(&version).is_none())?;
-    let within = |path: &String| format!("{}{path}", chosen.root.trim_end_matches('/'));
-    Some((within(chosen.smi.as_ref()?), chosen.library(&version).filter(|_| chosen.root != "/").map(within)))
+    let can_be_entered = ["/", driver::OPERATOR_ROOT].contains(&&*chosen.root);
+    Some(Program {
+        root: chosen.root.trim_end_matches('/').to_owned(),
+        path: chosen.smi.clone()?,
+        library: chosen.library(&version).cloned(),
+        can_be_entered,
+    })
+}
+
+impl Program {
+    /// Its path on the host, and the libraries that the host's loader would not find. The second gives CUDA's version.
+    pub fn on_host(&self) -> (String, String) {
+        let library = self
+            .library
+            .as_ref()
+            .filter(|_| !self.root.is_empty())
+            .map(|library| format!("{}{library}", self.root));
+        let both = library.map(|library| format!("{library}:{}", library.replace("libnvidia-ml", "libcuda")));
+        (format!("{}{}", self.root, self.path), both.unwrap_or_default())
+    }
 }
 
 /// Has at most one process at any time.

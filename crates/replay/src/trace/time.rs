@@ -10,6 +10,9 @@ use jiff::tz::Offset;
 
 /// A number from here on is a Unix time, in 2001 or later.
 const UNIX_SECONDS: f64 = 1e9;
+/// A spreadsheet's dates in this century. As seconds, such a trace would start late and last for moments.
+const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
+const SERIAL_DAYS_TO_1970: f64 = 25_569.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
@@ -78,6 +81,19 @@ impl Clock {
         unit: Option<TimeUnit>,
     ) -> Result<(Vec<Duration>, Option<Timestamp>, Option<TimeUnit>)> {
         let least = self.numbers.iter().copied().fold(f64::MAX, f64::min);
+        if unit.is_none()
+            && SERIAL_DAYS.contains(&least)
+            && self.numbers.iter().all(|number| number - least < 31.0)
+        {
+            let date = |days: &f64| {
+                Timestamp::from_millisecond(((days - SERIAL_DAYS_TO_1970) * 86_400_000.0).round() as i64)
+            };
+            return Self {
+                dates: self.numbers.iter().map(date).collect::<Result<_, _>>()?,
+                ..Self::default()
+            }
+            .offsets(None);
+        }
         let is_dated = self.numbers.is_empty() || least >= UNIX_SECONDS;
         let in_milliseconds =
             self.named_milliseconds && self.numbers.iter().all(|number| number.fract() == 0.0);

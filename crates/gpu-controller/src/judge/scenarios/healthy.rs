@@ -51,6 +51,13 @@ scenarios! {
     a_change_of_mig_is_no_failure: Scene::new(1).is("Ready", &[]).plugin(None).with(|it| it.node["metadata"]["labels"] = json!({ "nvidia.com/mig.config.state": "pending" })).is("Starting", &["MIG"]);
     a_plugin_that_is_being_replaced_has_time: Scene::new(1).with(|it| it.pods = vec![pod(PLUGIN, waiting("ContainerCreating"))]).is("device-plugin PluginNotReady", &[])
         .with(|it| it.pods[0]["metadata"]["creationTimestamp"] = json!(ago(1))).is("Ready", &[]);
+    a_rollout_of_the_operators_pods_is_no_failure: Scene::new(1).is("Ready", &[]).plugin(Some(in_init())).operand(VALIDATOR, in_init())
+        .with(|it| it.pods.iter_mut().for_each(|pod| pod["metadata"]["creationTimestamp"] = json!(ago(1)))).is("Starting", &["being replaced"]);
+    a_node_that_is_out_of_touch_has_no_broken_plugin: Scene::new(1).with(|it| {
+        it.pods[0]["status"] = json!({ "phase": "Running", "containerStatuses": [{ "name": "main", "ready": true }], "conditions": [{ "type": "Ready", "status": "False" }] });
+    }).is("Ready", &[]);
+    a_test_that_the_kubelet_refused_is_tried_again: assert!(judge(&Scene::new(1).testing(json!({ "phase": "Failed", "reason": "UnexpectedAdmissionError" }))
+        .is("CUDATestRunning", &[]).facts(), now()).test.is_none());
     a_passed_test_stands_until_the_driver_changes: Scene::new(1).testing(succeeded()).is("Ready", &[]).with(|it| drop(it.pods.pop())).is("Ready", &["a pod ran"])
         .driver("580.1", "13.0").is("CUDATestRunning", &[]);
 }
