@@ -99,6 +99,7 @@ pub(super) fn run(count: usize, binary: Option<PathBuf>) -> Result<()> {
     });
     let bare = bare.collect::<Result<_>>()?;
     let mend = |trial: usize| {
+        until_verdict(&lab, &name(0), "Ready", false)?;
         host.driver(gpu::host::DRIVER, "1.1")?;
         until_verdict(&lab, &name(0), "DriverVersionMismatch", true)?;
         std::thread::sleep(Duration::from_millis(100 * trial as u64));

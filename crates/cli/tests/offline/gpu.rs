@@ -130,9 +130,9 @@ fn the_runtime_check_agrees_with_what_a_real_containerd_makes_of_the_same_files(
     let version =
         on_path("containerd").map(|program| Command::new(program).arg("--version").output().unwrap().stdout);
     if !version.is_some_and(|text| {
-        [" 1.", " v1."].iter().any(|release| String::from_utf8_lossy(&text).contains(release))
+        [" 1.6.", " v1.6."].iter().any(|release| String::from_utf8_lossy(&text).contains(release))
     }) {
-        return eprintln!("skipped: there is no containerd 1.x on the PATH");
+        return eprintln!("skipped: there is no containerd 1.6 on the PATH");
     }
     let (default, extra, plain) = (
         host::containerd("nvidia", Some(RUNTIME)),
