@@ -200,5 +200,8 @@ fn the_generated_manifests_are_admitted_at_the_restricted_level() {
     let tenant = Tenant { namespace: "slipway-system".into(), ..Tenant::new() };
     tenant
         .kubectl(&format!("apply -f {}", slipway_e2e::workspace::root().join("deploy/manifests").display()));
-    assert_eq!(tenant.pod(|_| true)["spec"]["serviceAccountName"], "vllm-controller");
+    // Admission refuses a pod below the namespace's level, so a pod that exists has met it.
+    for controller in ["vllm-controller", "infernex-controller", "gpu-controller"] {
+        tenant.pod(|pod| pod["spec"]["serviceAccountName"] == controller);
+    }
 }
