@@ -198,8 +198,9 @@ fn only_watched_namespaces_are_served_and_traces_and_json_logs_come_out() {
 #[test]
 fn the_generated_manifests_are_admitted_at_the_restricted_level() {
     let tenant = Tenant { namespace: "slipway-system".into(), ..Tenant::new() };
-    tenant
-        .kubectl(&format!("apply -f {}", slipway_e2e::workspace::root().join("deploy/manifests").display()));
+    let manifests = slipway_e2e::workspace::root().join("deploy/manifests");
+    // The files span two namespaces, which kubectl refuses when it is given one.
+    tenant.kubectl(&format!("apply --namespace= -f {}", manifests.display()));
     // Admission refuses a pod below the namespace's level, so a pod that exists has met it.
     for controller in ["vllm-controller", "infernex-controller", "gpu-controller"] {
         tenant.pod(|pod| pod["spec"]["serviceAccountName"] == controller);
