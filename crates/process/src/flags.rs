@@ -23,8 +23,8 @@ pub enum LogFormat {
     Json,
 }
 
-/// Also takes `:8081`, as Go programs do.
-fn listen_address(text: &str) -> Result<SocketAddr, AddrParseError> {
+/// Reads an address to listen on. It also takes `:8081`, as Go programs do.
+pub fn listen_address(text: &str) -> Result<SocketAddr, AddrParseError> {
     match text.strip_prefix(':') {
         Some(port) => format!("0.0.0.0:{port}").parse(),
         None => text.parse(),

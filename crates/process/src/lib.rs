@@ -12,7 +12,7 @@ mod shutdown;
 mod telemetry;
 
 pub use admin::Admin;
-pub use flags::{LogFormat, ProcessFlags};
+pub use flags::{LogFormat, ProcessFlags, listen_address};
 pub use problem::Problem;
 pub use shutdown::shutdown_signal;
 pub use telemetry::Telemetry;

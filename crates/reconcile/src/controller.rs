@@ -23,6 +23,13 @@ pub trait Controller: Send + Sync + 'static {
     /// Set this if [`finalize`](Self::finalize) has something to undo.
     const FINALIZER: Option<&'static str> = None;
 
+    /// Set this if another operator ran these objects before.
+    const PREDECESSOR: Option<Predecessor> = None;
+
+    /// Set this if the kind is another project's. Its CRD may then be absent, and no status is written: a
+    /// problem is told by an Event alone.
+    const IS_GUEST: bool = false;
+
     /// Reads what the object owns and refers to. It runs again after any write, so that `report`
     /// sees the result.
     async fn gather(&self, object: &Self::Object, context: &Context) -> Result<Self::Seen, Error>;
@@ -37,5 +44,19 @@ pub trait Controller: Send + Sync + 'static {
     /// plan's edits and removals are carried out.
     fn finalize(_object: &Self::Object, _seen: &Self::Seen) -> Plan {
         Plan::new()
+    }
+}
+
+/// An earlier operator. What it made for an object becomes that object's children, so what no plan names is deleted.
+#[derive(Clone, Copy, Debug)]
+pub struct Predecessor {
+    pub(crate) finalizer: &'static str,
+    pub(crate) owner_label: &'static str,
+}
+
+impl Predecessor {
+    /// Its `finalizer` is released. Its children have the label `owner_label`, and an owner reference.
+    pub const fn new(finalizer: &'static str, owner_label: &'static str) -> Self {
+        Self { finalizer, owner_label }
     }
 }

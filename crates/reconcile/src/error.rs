@@ -25,6 +25,9 @@ pub enum Error {
     /// Logs, traces or the admin server could not be set up.
     #[error(transparent)]
     Process(#[from] slipway_process::Error),
+    /// The webhooks' address or certificate cannot be used.
+    #[error("cannot serve webhooks: {0}")]
+    Webhooks(String),
     /// A watch or another task that must run for ever has ended.
     #[error("a background task ended: {0}")]
     TaskEnded(String),

@@ -75,10 +75,14 @@ pub(crate) struct Elector {
     theirs: Option<(LeaseSpec, Instant)>,
 }
 
+pub(crate) fn own_namespace(client: &Client) -> String {
+    let namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
+    namespace.unwrap_or_else(|| client.default_namespace().to_owned())
+}
+
 impl Elector {
     pub(crate) fn new(client: Client, name: &'static str, admin: SocketAddr, leadership: Leadership) -> Self {
-        let namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
-        let namespace = namespace.unwrap_or_else(|| client.default_namespace().to_owned());
+        let namespace = own_namespace(&client);
         let leases = Api::namespaced(client, &namespace);
         Self { leases, name, identity: identity(admin), leadership, ours: None, theirs: None }
     }

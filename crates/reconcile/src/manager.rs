@@ -1,3 +1,5 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +21,7 @@ use crate::queue::Queue;
 use crate::rights::Grants;
 use crate::server::Server;
 use crate::setup::Background;
+use crate::webhook::Webhooks;
 use crate::{Controller, Error, Rights, Setup};
 
 /// How many objects of one kind are in a pass at once.
@@ -42,6 +45,14 @@ pub struct ControllerFlags {
     /// Act only in this namespace. May be repeated. All namespaces by default.
     #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub watch_namespace: Vec<String>,
+
+    /// Where to serve admission webhooks, over TLS. There are none without it.
+    #[arg(long, value_name = "ADDR", value_parser = slipway_process::listen_address)]
+    pub webhook_addr: Option<SocketAddr>,
+
+    /// A folder with the webhooks' tls.crt and tls.key, which may be replaced at any time. Without it the controller issues its own.
+    #[arg(long, value_name = "DIR", requires = "webhook_addr")]
+    pub webhook_cert_dir: Option<PathBuf>,
 }
 
 /// Makes one worker of a controller.
@@ -59,6 +70,7 @@ pub struct Manager {
     background: Vec<Background>,
     collectors: Vec<Box<dyn Collector>>,
     controllers: Vec<Worker>,
+    webhooks: Webhooks,
 }
 
 impl Manager {
@@ -74,6 +86,7 @@ impl Manager {
             background: Vec::new(),
             collectors: Vec::new(),
             controllers: Vec::new(),
+            webhooks: Webhooks::new(name),
         }
     }
 
@@ -82,13 +95,17 @@ impl Manager {
         let kind = Kind::of::<C::Object>();
         let queue = Arc::new(Queue::new(self.metrics.queue_depth(C::NAME)));
         let objects = ObjectCache::new(&queue);
-        self.watches.add(&kind, Selection::default(), Need::Always, objects.clone(), &mut self.grants);
+
+        let need = if C::IS_GUEST { Need::IfInstalled } else { Need::Always };
+        self.watches.add(&kind, Selection::default(), need, objects.clone(), &mut self.grants);
         self.grants.allow(&kind, None, &["get", "list", "watch"]);
-        self.grants.allow(&kind, Some("status"), &["patch"]);
+        if !C::IS_GUEST {
+            self.grants.allow(&kind, Some("status"), &["patch"]);
+        }
         // Clusters that enforce owner references ask this of whoever sets `blockOwnerDeletion`.
         self.grants.allow(&kind, Some("finalizers"), &["update"]);
         self.grants.allow(&Kind::of::<Event>(), None, &["create"]);
-        if C::FINALIZER.is_some() {
+        if C::FINALIZER.is_some() || C::PREDECESSOR.is_some() {
             self.grants.allow(&kind, None, &["patch"]);
         }
 
@@ -101,6 +118,7 @@ impl Manager {
             grants: &mut self.grants,
             background: &mut self.background,
             collectors: &mut self.collectors,
+            webhooks: &mut self.webhooks,
             children: Vec::new(),
             recorders: &self.recorders,
         };
@@ -124,7 +142,14 @@ impl Manager {
 
     /// The RBAC rules that this process needs.
     pub fn rights(&self) -> Rights {
-        self.grants.rights(self.name)
+        let mut rights = self.grants.rights(self.name);
+        self.webhooks.add_rights(&mut rights);
+        rights
+    }
+
+    /// The webhook configurations that send requests to this process, through port 443 of a Service.
+    pub fn webhook_configurations(&self, service: &crate::Key) -> Vec<serde_json::Value> {
+        self.webhooks.configurations(service)
     }
 
     /// Runs until SIGTERM or SIGINT, lets passes under way end, and gives up the lease.
@@ -140,6 +165,7 @@ impl Manager {
         let client = connect().await?;
         let mut tasks = JoinSet::new();
         let progress = self.watches.start(&client, &flags.watch_namespace, &mut tasks);
+        self.webhooks.start(&client, &flags, &mut tasks).await?;
         let readiness = progress.clone();
         let mut registry = self.metrics.registry();
         self.collectors.into_iter().for_each(|collector| registry.register_collector(collector));

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 
 use crate::key::Kind;
-use crate::{Object, Problem, State};
+use crate::{Child, Object, Problem, State};
 
 /// What became of a plan.
 #[derive(Debug)]
@@ -61,7 +61,15 @@ impl Outcome {
 
     /// `None` if the plan had no such child, or stopped before it.
     pub fn child<K: Object>(&self, name: &str) -> Option<&ChildOutcome> {
-        let kind = Kind::of::<K>();
-        self.children.iter().find(|child| child.0 == kind && child.1 == name).map(|child| &child.2)
+        self.find(&Kind::of::<K>(), name)
+    }
+
+    /// The same, for a child like one in the plan.
+    pub fn of(&self, child: &Child) -> Option<&ChildOutcome> {
+        self.find(&child.kind, &child.name)
+    }
+
+    fn find(&self, kind: &Kind, name: &str) -> Option<&ChildOutcome> {
+        self.children.iter().find(|child| child.0 == *kind && child.1 == name).map(|child| &child.2)
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::apply::{Applier, History, Owner, retried};
+use crate::apply::{Applier, Heirlooms, History, Owner, retried};
 use crate::cache::{ChildCache, ObjectCache, Stored};
 use crate::context::Gathered;
 use crate::digest::to_json;
@@ -22,7 +22,9 @@ use crate::key::Kind;
 use crate::queue::Queue;
 use crate::retry::Retry;
 use crate::server::{Server, Write};
-use crate::{Conditions, Context, Controller, Error, Key, Outcome, Problem, Setup, State, status};
+use crate::{
+    Conditions, Context, Controller, Error, Key, Outcome, Predecessor, Problem, Setup, State, status,
+};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
@@ -42,6 +44,8 @@ struct Memory {
     gathered: Gathered,
     history: History,
     retry: Option<Box<Retry>>,
+    /// Of an object whose status is not ours to keep it in.
+    told: Option<Box<Problem>>,
 }
 
 /// How a pass ended, short of writing its status.
@@ -125,6 +129,9 @@ impl<C: Controller> Runner<C> {
         if !server.leadership.is_held() {
             return Err(Error::NotLeader);
         }
+        if let Some(predecessor) = C::PREDECESSOR {
+            stored = self.succeed(predecessor, server, key, stored, &mut memory.history).await?;
+        }
         let finalizing = C::FINALIZER.is_some_and(|finalizer| stored.has_finalizer(finalizer));
         if stored.deleting && !finalizing {
             return Ok(Next::Rest(None));
@@ -155,8 +162,51 @@ impl<C: Controller> Runner<C> {
                 Verdict::failed(State::Waiting(problem), Next::Retry)
             }
         };
-        self.publish(server, key, &stored, verdict.fields, &verdict.conditions).await?;
-        Ok(verdict.next)
+        if !C::IS_GUEST {
+            self.publish(server, key, &stored, verdict.fields, &verdict.conditions).await?;
+        } else {
+            let problem = verdict.conditions.verdict().problem();
+            if let Some(news) = problem.filter(|problem| memory.told.as_deref() != Some(problem)) {
+                self.record(server, key, &stored, status::Notice::of(news)).await;
+            }
+            memory.told = problem.cloned().map(Box::new);
+        }
+        match verdict.next {
+            Next::Rest(_) if C::PREDECESSOR.is_some() && memory.history.heirlooms == Heirlooms::Suspected => {
+                Ok(Next::Rest(Some(Duration::ZERO)))
+            }
+            next => Ok(next),
+        }
+    }
+
+    /// Takes what an earlier operator made for the object, and then releases its finalizer.
+    async fn succeed(
+        &self,
+        predecessor: Predecessor,
+        server: &Server,
+        key: &Key,
+        stored: Arc<Stored>,
+        history: &mut History,
+    ) -> Result<Arc<Stored>, Error> {
+        let is_held = stored.has_finalizer(predecessor.finalizer);
+        if !stored.deleting
+            && (is_held || history.heirlooms == Heirlooms::Suspected || status::is_anothers(&stored.status()))
+        {
+            let owner = Owner { kind: &self.kind, key, uid: &stored.uid, is_new: false };
+            Applier::new(server, owner, &self.children, history).inherit(predecessor.owner_label).await?;
+        }
+        if !is_held {
+            return Ok(stored);
+        }
+        let others: Vec<_> = stored.finalizers.iter().filter(|name| *name != predecessor.finalizer).collect();
+        let answer = server
+            .write(
+                &self.kind,
+                key,
+                Write::Merge(&stored.version, json!({ "metadata": { "finalizers": others } })),
+            )
+            .await?;
+        Ok(if stored.deleting { stored } else { self.objects.record(&answer).unwrap_or(stored) })
     }
 
     /// `None` when the object has been let go, and needs no status.

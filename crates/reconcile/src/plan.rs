@@ -52,6 +52,7 @@ pub(crate) enum Action {
 #[derive(Debug)]
 pub(crate) enum Edit {
     Merge(Value),
+    MergeStatus(Value),
     Set { pointer: String, value: Value },
     Scale(u32),
 }
@@ -94,6 +95,11 @@ impl Plan {
     /// The same, in any namespace. Take care that a tenant cannot aim it at another's objects.
     pub fn edit_at<K: Object>(self, key: &Key, resource_version: &str, patch: Value) -> Self {
         self.edit_of(Kind::of::<K>(), key, resource_version, Edit::Merge(patch))
+    }
+
+    /// The same for named fields of its status.
+    pub fn edit_status<K: Object>(self, key: &Key, resource_version: &str, status: Value) -> Self {
+        self.edit_of(Kind::of::<K>(), key, resource_version, Edit::MergeStatus(status))
     }
 
     /// The same for one field, named by a JSON pointer, so that it may be inside a list.
@@ -189,6 +195,7 @@ pub struct Child {
     pub(crate) body: Value,
     pub(crate) workload: Option<Workload>,
     pub(crate) optional: bool,
+    pub(crate) shared: bool,
 }
 
 impl Child {
@@ -196,12 +203,25 @@ impl Child {
     /// namespace, the owner reference and its own label and annotations.
     pub fn new<K: Object + Serialize>(object: &K) -> Self {
         let name = object.meta().name.clone().unwrap_or_default();
-        Self { kind: Kind::of::<K>(), name, body: to_json(object), workload: None, optional: false }
+        Self {
+            kind: Kind::of::<K>(),
+            name,
+            body: to_json(object),
+            workload: None,
+            optional: false,
+            shared: false,
+        }
     }
 
-    /// A child with `spec.template` and `spec.replicas`, such as a Deployment. See [`Workload`].
+    /// A child that runs pods: a LeaderWorkerSet, or one with `spec.template`, such as a Deployment. See [`Workload`].
     pub fn workload<K: Object + Serialize>(object: &K, workload: Workload) -> Self {
         Self { workload: Some(workload), ..Self::new(object) }
+    }
+
+    /// A child that several objects in a namespace want under one name. The one that has wanted it longest decides
+    /// what is in it, and it goes with the last.
+    pub fn shared<K: Object + Serialize>(object: &K) -> Self {
+        Self { shared: true, ..Self::new(object) }
     }
 }
 
@@ -218,6 +238,7 @@ pub struct Workload {
     pub(crate) intent: String,
     pub(crate) template: Template,
     pub(crate) suspended: bool,
+    pub(crate) leaves_count: bool,
 }
 
 /// Which pod template a workload that exists should have.
@@ -239,12 +260,17 @@ impl Workload {
     /// `intent` is what the user said about the pods, and none of your defaults. Leave unset fields
     /// out or `null`, so that adding a field to your API changes nobody's intent.
     pub fn new(intent: &impl Serialize) -> Self {
-        Self { intent: digest(intent), template: Template::Follow, suspended: false }
+        Self { intent: digest(intent), template: Template::Follow, suspended: false, leaves_count: false }
     }
 
     /// Chooses the template.
     pub fn template(self, template: Template) -> Self {
         Self { template, ..self }
+    }
+
+    /// The plan's count is then only the one to start with. After that it is left to others.
+    pub fn leaving_the_count(self, leaves_count: bool) -> Self {
+        Self { leaves_count, ..self }
     }
 
     /// While suspended it has no pods, whoever scales it. Afterwards it gets its count back.

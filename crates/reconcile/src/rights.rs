@@ -74,7 +74,7 @@ impl Grants {
     }
 }
 
-fn rule<'a>(
+pub(crate) fn rule<'a>(
     group: &str,
     resource: &str,
     verbs: impl IntoIterator<Item = &'a &'static str>,

@@ -34,6 +34,8 @@ pub(crate) enum Write<'a> {
     Condition(&'a Value),
     /// A JSON merge patch that takes effect only on this resource version.
     Merge(&'a str, Value),
+    /// The same, of the status.
+    MergeStatus(&'a str, &'a Value),
     /// One field, by its JSON pointer, on this resource version.
     Set(&'a str, &'a str, &'a Value),
     /// The scale subresource, on this resource version.
@@ -78,6 +80,16 @@ impl Server {
             Write::Merge(version, mut patch) => {
                 patch["metadata"]["resourceVersion"] = version.into();
                 ("patch", Method::PATCH, format!("{url}?{manager}"), "merge-patch+json", patch.to_string())
+            }
+            Write::MergeStatus(version, status) => {
+                let patch = json!({ "metadata": { "resourceVersion": version }, "status": status });
+                (
+                    "status",
+                    Method::PATCH,
+                    format!("{url}/status?{manager}"),
+                    "merge-patch+json",
+                    patch.to_string(),
+                )
             }
             Write::Condition(entry) => {
                 let patch = json!({ "status": { "conditions": [entry] } });

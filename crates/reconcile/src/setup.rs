@@ -15,7 +15,8 @@ use crate::key::Kind;
 use crate::lease::Leadership;
 use crate::queue::{Priority, Queue};
 use crate::rights::Grants;
-use crate::{GroupReader, Key, Object, Reader, Scales};
+use crate::webhook::Webhooks;
+use crate::{Admission, GroupReader, Key, Object, Reader, Review, Scales, Webhook};
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -35,6 +36,7 @@ pub struct Setup<'a> {
     pub(crate) grants: &'a mut Grants,
     pub(crate) background: &'a mut Vec<Background>,
     pub(crate) collectors: &'a mut Vec<Box<dyn Collector>>,
+    pub(crate) webhooks: &'a mut Webhooks,
     pub(crate) children: Vec<Arc<ChildCache>>,
     pub(crate) recorders: &'a Recorders,
 }
@@ -176,6 +178,26 @@ impl Setup<'_> {
     /// Plans may [set conditions](crate::Plan::condition_at) in this kind's status.
     pub fn sets_conditions<K: Object>(&mut self) {
         self.grants.allow(&Kind::of::<K>(), Some("status"), &["patch"]);
+    }
+
+    /// Plans may [edit the status](crate::Plan::edit_status) of this kind.
+    pub fn edits_status<K: Object>(&mut self) {
+        self.grants.allow(&Kind::of::<K>(), Some("status"), &["patch"]);
+    }
+
+    /// Plans may have Roles that grant this. The API server lets nobody grant what they do not hold.
+    pub fn delegates(&mut self, group: &str, resource: &str, verbs: &[&'static str]) {
+        self.grants.allow_resource(group, resource, verbs);
+    }
+
+    /// Answers the API server's questions about writes in the watched namespaces, on every replica. When none answers,
+    /// the write goes ahead, so the controller must be correct without this.
+    pub fn admits<F: Future<Output = Admission> + Send + 'static>(
+        &mut self,
+        webhook: Webhook,
+        review: impl Fn(Client, Review) -> F + Send + Sync + 'static,
+    ) {
+        self.webhooks.add(webhook, Box::new(move |client, request| review(client, request).boxed()));
     }
 
     /// The rights that `declare` asks for go to [`Rights::namespaced`](crate::Rights::namespaced).

@@ -98,6 +98,16 @@ pub(crate) fn carried_over(stored: &Value, conditions: &Conditions) -> Value {
     fields
 }
 
+/// Whether the stored status was written by another operator.
+pub(crate) fn is_anothers(stored: &Value) -> bool {
+    stored.is_object()
+        && stored["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|condition| condition["type"] != "Reconciling")
+}
+
 /// What an Event says.
 pub(crate) struct Notice<'a> {
     pub event_type: &'static str,

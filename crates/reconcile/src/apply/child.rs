@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Applier, Owner, Ownership, marks, workload};
+use super::workload::template_field;
+use super::{Applier, Heirlooms, Owner, Ownership, marks, shared, workload};
 use crate::cache::{ChildCache, Controlling, LiveChild, Raw};
 use crate::key::Kind;
 use crate::server::Write;
@@ -47,7 +48,7 @@ pub(super) fn wanted(
     if child.kind.namespaced && !owner.key.namespace().is_empty() {
         metadata["namespace"] = owner.key.namespace().into();
     }
-    if !owner.uid.is_empty() {
+    if !owner.uid.is_empty() && !child.shared {
         metadata["ownerReferences"] = json!([{
             "apiVersion": owner.kind.resource.api_version,
             "kind": owner.kind.name(),
@@ -59,6 +60,9 @@ pub(super) fn wanted(
     }
     let Some(rules) = &child.workload else {
         body["metadata"]["annotations"][marks::APPLIED] = digest(&body).into();
+        if child.shared && !owner.uid.is_empty() {
+            body["metadata"]["ownerReferences"] = shared::references(owner, live);
+        }
         return (body, Applied::default());
     };
     let applied = workload::resolve(&mut body, rules, live.and_then(|live| live.workload.as_deref()));
@@ -67,7 +71,7 @@ pub(super) fn wanted(
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(name, _)| !matches!(name.as_str(), "template" | "replicas"))
+        .filter(|(name, _)| *name != template_field(&body) && *name != "replicas")
         .map(|(name, field)| (name.clone(), field.clone()))
         .collect();
     body["metadata"]["annotations"][marks::APPLIED] = digest(&(&body["metadata"], rest)).into();
@@ -123,6 +127,20 @@ impl Applier<'_> {
             self.look_again(NAME_TAKEN_POLL);
             return Ok(Some(ChildOutcome::Failed(state)));
         }
+        let is_unwatched =
+            facts.as_ref().is_some_and(|facts| !facts.labelled && facts.is_controlled_by(self.owner.uid));
+        if is_unwatched && self.history.heirlooms == Heirlooms::NoSign {
+            self.history.heirlooms = Heirlooms::Suspected;
+        }
+        if let Some(facts) = facts
+            .as_ref()
+            .filter(|facts| facts.sharers().first().is_some_and(|first| *first.uid != *self.owner.uid))
+        {
+            if !facts.is_shared_by(self.owner.uid) {
+                self.join(cache, key).await?;
+            }
+            return Ok(Some(ChildOutcome::Applied(Applied::default())));
+        }
         let (mut body, applied) = wanted(child, self.owner, self.server.field_manager, facts.as_deref());
         if facts.as_ref().is_some_and(|facts| !facts.needs_takeover && facts.fingerprint.contains(&body)) {
             return Ok(Some(ChildOutcome::Applied(applied)));
@@ -137,7 +155,8 @@ impl Applier<'_> {
         let result = match live {
             None => self.create(child, key, body).await,
             Some(Live { facts, whole }) => {
-                let keeps_template = child.workload.is_some() && body["spec"]["template"].is_null();
+                let field = template_field(&body);
+                let keeps_template = child.workload.is_some() && body["spec"][field].is_null();
                 if (needs_takeover || keeps_template) && whole.is_none() {
                     *live = self.fetch(cache, key).await?;
                     return Ok(None);
@@ -154,7 +173,7 @@ impl Applier<'_> {
                     return Ok(None);
                 }
                 if let Some(ownership) = ownership.filter(|_| keeps_template) {
-                    body["spec"]["template"] = ownership.template();
+                    body["spec"][field] = ownership.template();
                 }
                 self.update(child, key, facts, body).await
             }
@@ -197,7 +216,7 @@ impl Applier<'_> {
         live: &LiveChild,
         body: Value,
     ) -> Result<Raw, Error> {
-        if !live.is_controlled_by(self.owner.uid) {
+        if !live.is_controlled_by(self.owner.uid) && !live.is_shared_by(self.owner.uid) {
             self.check_owner().await?;
         }
         let accepted_before = live
@@ -224,7 +243,7 @@ impl Applier<'_> {
 
     /// A child that vanished, or lost its owner reference, may be the garbage collector's work,
     /// which our cache of owners has not seen yet.
-    async fn check_owner(&self) -> Result<(), Error> {
+    pub(super) async fn check_owner(&self) -> Result<(), Error> {
         let owner =
             self.server.get(self.owner.kind, self.owner.key).await?.and_then(|raw| raw.decode::<Value>());
         let lives = owner.is_some_and(|owner| {
@@ -249,6 +268,8 @@ impl Applier<'_> {
         };
         let holder = match &live.controlling {
             _ if live.deleting => return going(),
+            Controlling::Shared(_) if child.shared => return None,
+            Controlling::Shared(_) => "is shared by others".to_owned(),
             Controlling::OurKind { uid, .. } if **uid == *self.owner.uid => return None,
             Controlling::OurKind { key, .. } if key == self.owner.key => return going(),
             // Left behind by `kubectl delete --cascade=orphan`.
@@ -262,11 +283,17 @@ impl Applier<'_> {
         Some(State::Stalled(Problem::new(
             "NameTaken",
             format!("the {what} already exists and {holder}, so it is left alone"),
-            format!(
-                "delete that {}, or give this {} another name",
-                child.kind.name(),
-                self.owner.kind.name()
-            ),
+            match child.shared {
+                true => format!(
+                    "delete that {}, or turn off what needs it, as its name is fixed",
+                    child.kind.name()
+                ),
+                false => format!(
+                    "delete that {}, or give this {} another name",
+                    child.kind.name(),
+                    self.owner.kind.name()
+                ),
+            },
         )))
     }
 

@@ -85,6 +85,7 @@ impl Applier<'_> {
                     versions.get(&place).filter(|(from, _)| from == seen).map_or(seen, |(_, made)| made);
                 let write = match edit {
                     Edit::Merge(patch) => Write::Merge(version, patch.clone()),
+                    Edit::MergeStatus(status) => Write::MergeStatus(version, status),
                     Edit::Set { pointer, value } => Write::Set(version, pointer, value),
                     Edit::Scale(replicas) => Write::Scale(version, *replicas),
                 };

@@ -4,11 +4,14 @@ mod child;
 mod contest;
 mod effect;
 mod fingerprint;
+mod inherit;
 pub(crate) mod marks;
 mod ownership;
+mod shared;
 mod workload;
 
 pub(crate) use fingerprint::Fingerprint;
+pub(crate) use inherit::Heirlooms;
 pub(crate) use ownership::Ownership;
 pub(crate) use workload::LiveWorkload;
 pub use workload::TemplateMarks;
@@ -56,6 +59,7 @@ pub(crate) struct Owner<'a> {
 pub(crate) struct History {
     settled: Vec<child::Settled>,
     contests: contest::Contests,
+    pub heirlooms: Heirlooms,
 }
 
 pub(crate) struct Applier<'a> {
@@ -118,18 +122,28 @@ impl<'a> Applier<'a> {
                 let is_it = |kind: &Kind, name: &str| *kind == cache.kind && name == key.name();
                 let wanted = plan.children.iter().any(|child| is_it(&child.kind, &child.name))
                     || plan.kept.iter().any(|(kind, name)| is_it(kind, name));
-                if wanted || live.deleting || !live.is_controlled_by(self.owner.uid) {
+                let is_shared = live.is_shared_by(self.owner.uid);
+                if wanted || live.deleting || !(is_shared || live.is_controlled_by(self.owner.uid)) {
                     continue;
                 }
-                if let Err(error) = self.delete(&cache.kind, &key, &live.uid, None).await {
+                let removed = match is_shared {
+                    true => self.leave(cache, &key).await,
+                    false => self.delete_child(cache, &key, &live.uid).await,
+                };
+                if let Err(error) = removed {
                     return self
                         .failed(&format!("deleting the {} {}", cache.kind.name(), key.name()), error)
                         .map(Some);
                 }
-                cache.store.forget(&key);
             }
         }
         Ok(None)
+    }
+
+    async fn delete_child(&mut self, cache: &ChildCache, key: &Key, uid: &str) -> Result<(), Error> {
+        self.delete(&cache.kind, key, uid, None).await?;
+        cache.store.forget(key);
+        Ok(())
     }
 
     /// An object that has gone, or been replaced by another of its name, counts as deleted.

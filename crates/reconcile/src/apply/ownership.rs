@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::workload::template_field;
+
 /// What the server calls the manager of an object whose records were stripped.
 const UNRECORDED: &str = "before-first-apply";
 
@@ -53,12 +55,16 @@ impl<'a> Ownership<'a> {
 
     /// How many values in the pod template are ours. `None` if nothing is on record.
     pub(crate) fn template_field_count(&self) -> Option<u32> {
-        self.ours().next().map(|_| count(&self.fields(&["f:spec", "f:template"])))
+        self.ours().next().map(|_| count(&self.template_fields()))
     }
 
     /// Our part of the live pod template: applying it changes nothing.
     pub(crate) fn template(&self) -> Value {
-        extract(&self.object["spec"]["template"], &self.fields(&["f:spec", "f:template"]))
+        extract(&self.object["spec"][template_field(self.object)], &self.template_fields())
+    }
+
+    fn template_fields(&self) -> Map<String, Value> {
+        self.fields(&["f:spec", &format!("f:{}", template_field(self.object))])
     }
 
     fn ours(&self) -> impl Iterator<Item = &'a Value> {

@@ -46,7 +46,7 @@ pub(crate) struct LiveWorkload {
 impl LiveWorkload {
     pub(crate) fn of(object: &Value, ownership: &Ownership<'_>) -> Option<Self> {
         let mark = |name| object["metadata"]["annotations"][name].as_str();
-        object["spec"]["template"].is_object().then(|| Self {
+        object["spec"][template_field(object)].is_object().then(|| Self {
             marks: TemplateMarks {
                 intent: mark(marks::INTENT).map(Into::into),
                 template: mark(marks::TEMPLATE).map(Into::into),
@@ -75,9 +75,10 @@ pub(crate) fn resolve(body: &mut Value, workload: &Workload, live: Option<&LiveW
 }
 
 fn resolve_template(body: &mut Value, workload: &Workload, live: Option<&LiveWorkload>) -> bool {
+    let field = template_field(body);
     let planned = TemplateMarks {
         intent: Some(workload.intent.as_str().into()),
-        template: Some(digest(&body["spec"]["template"]).into()),
+        template: Some(digest(&body["spec"][field]).into()),
     };
     let (written, kept) = match (live, &workload.template) {
         (_, Template::Restore(earlier)) => (earlier.clone(), None),
@@ -93,7 +94,7 @@ fn resolve_template(body: &mut Value, workload: &Workload, live: Option<&LiveWor
         _ => (planned.clone(), None),
     };
     if let Some(live) = kept {
-        body["spec"].as_object_mut().and_then(|spec| spec.remove("template"));
+        body["spec"].as_object_mut().and_then(|spec| spec.remove(field));
         mark(body, marks::KEPT_FIELDS, live.kept_fields.or(live.our_fields));
     }
     mark(body, marks::INTENT, written.intent.as_ref());
@@ -102,14 +103,23 @@ fn resolve_template(body: &mut Value, workload: &Workload, live: Option<&LiveWor
 }
 
 fn resolve_count(body: &mut Value, workload: &Workload, live: Option<&LiveWorkload>) -> Option<i32> {
-    let asked = replicas(body)?;
+    let asked = match workload.leaves_count {
+        true => live.and_then(|live| live.suspended_from.or(live.replicas)),
+        false => None,
+    };
+    let asked = asked.or(replicas(body))?;
     let standing =
         live.filter(|live| live.asked == Some(asked)).and_then(|live| live.suspended_from.or(live.replicas));
     let count = standing.unwrap_or(asked);
-    mark(body, marks::REPLICAS, Some(asked));
+    mark(body, marks::REPLICAS, (!workload.leaves_count).then_some(asked));
     mark(body, marks::SUSPENDED, workload.suspended.then_some(count));
     body["spec"]["replicas"] = if workload.suspended { 0 } else { count }.into();
     (count != asked && !workload.suspended).then_some(count)
+}
+
+/// The field of `spec` that says what the pods are.
+pub(super) fn template_field(object: &Value) -> &'static str {
+    if object["kind"] == "LeaderWorkerSet" { "leaderWorkerTemplate" } else { "template" }
 }
 
 fn replicas(object: &Value) -> Option<i32> {

@@ -76,11 +76,7 @@ impl<P> Drop for Interest<P> {
     }
 }
 
-impl<P> Owned for Entry<P> {
-    fn owner(&self) -> Option<&Key> {
-        None
-    }
-}
+impl<P> Owned for Entry<P> {}
 
 impl<P: PartialEq + Send + Sync + 'static> Catalog<P> {
     pub(crate) fn new<K: Object>(project: fn(K) -> Option<P>) -> Self {

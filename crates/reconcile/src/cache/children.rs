@@ -33,7 +33,13 @@ impl<P: Send + Sync + 'static> Children<P> {
     /// The object's child of this name. Someone else's object of that name is not one.
     pub fn get(&self, context: &Context, name: &str) -> Option<Arc<P>> {
         let live = self.cache.store.get(&self.cache.kind.key(context.key.namespace(), name))?;
-        live.is_controlled_by(&context.uid).then(|| live.view.clone()?.downcast().ok())?
+        let is_ours = live.is_controlled_by(&context.uid) || live.is_shared_by(&context.uid);
+        is_ours.then(|| live.view.clone()?.downcast().ok())?
+    }
+
+    /// Whether such a child can be made: the kind is installed, and we may read it. If not, the object is woken when that changes.
+    pub fn is_available(&self, context: &Context) -> bool {
+        self.cache.unavailable(&self.cache.kind.key(context.key.namespace(), ""), &context.key).is_none()
     }
 }
 
@@ -55,6 +61,8 @@ pub(crate) struct LiveChild {
 
 pub(crate) enum Controlling {
     Nobody,
+    /// Nobody either, but objects of the controller's kind own it. They are in the order that they joined.
+    Shared(Box<[Sharer]>),
     /// An object of the controller's kind.
     OurKind {
         key: Key,
@@ -64,18 +72,35 @@ pub(crate) enum Controlling {
     Other(Box<str>),
 }
 
+pub(crate) struct Sharer {
+    pub key: Key,
+    pub uid: Box<str>,
+}
+
 impl LiveChild {
+    pub(crate) fn sharers(&self) -> &[Sharer] {
+        match &self.controlling {
+            Controlling::Shared(sharers) => sharers,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn is_shared_by(&self, owner_uid: &str) -> bool {
+        self.sharers().iter().any(|sharer| *sharer.uid == *owner_uid)
+    }
+
     pub(crate) fn is_controlled_by(&self, owner_uid: &str) -> bool {
         matches!(&self.controlling, Controlling::OurKind { uid, .. } if **uid == *owner_uid)
     }
 }
 
 impl Owned for LiveChild {
-    fn owner(&self) -> Option<&Key> {
-        match &self.controlling {
+    fn owners(&self) -> impl Iterator<Item = &Key> {
+        let controller = match &self.controlling {
             Controlling::OurKind { key, .. } => Some(key),
             _ => None,
-        }
+        };
+        controller.into_iter().chain(self.sharers().iter().map(|sharer| &sharer.key))
     }
 }
 
@@ -127,23 +152,34 @@ impl ChildCache {
         Some(live)
     }
 
-    fn read(&self, raw: &Raw) -> Option<LiveChild> {
+    pub(crate) fn wake(&self, owner: Key) {
+        self.queue.push(owner, Priority::Event);
+    }
+
+    pub(crate) fn read(&self, raw: &Raw) -> Option<LiveChild> {
         let object: Value = raw.decode()?;
         let metadata = &object["metadata"];
         let owners = Vec::<OwnerReference>::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
-        let controller = owners.into_iter().find(|owner| owner.controller == Some(true));
-        let ownership =
-            Ownership::of(&object, self.manager, controller.as_ref().map(|owner| owner.uid.as_str()));
+        let is_our_kind = |owner: &OwnerReference| {
+            owner.kind == self.owner.name() && group(&owner.api_version) == self.owner.resource.group
+        };
+        let key_of = |owner: &OwnerReference| self.owner.key(raw.key().namespace(), &owner.name);
+        let controller = owners.iter().find(|owner| owner.controller == Some(true));
+        let sharers = || owners.iter().filter(|owner| is_our_kind(owner));
+        let ownership = Ownership::of(
+            &object,
+            self.manager,
+            controller.or(sharers().next()).map(|owner| owner.uid.as_str()),
+        );
         let controlling = match controller {
-            None => Controlling::Nobody,
-            Some(owner)
-                if owner.kind == self.owner.name()
-                    && group(&owner.api_version) == self.owner.resource.group =>
-            {
-                Controlling::OurKind {
-                    key: self.owner.key(raw.key().namespace(), &owner.name),
-                    uid: owner.uid.into(),
-                }
+            None if sharers().next().is_none() => Controlling::Nobody,
+            None => Controlling::Shared(
+                sharers()
+                    .map(|owner| Sharer { key: key_of(owner), uid: owner.uid.as_str().into() })
+                    .collect(),
+            ),
+            Some(owner) if is_our_kind(owner) => {
+                Controlling::OurKind { key: key_of(owner), uid: owner.uid.as_str().into() }
             }
             Some(owner) => Controlling::Other(format!("{} {}", owner.kind, owner.name).into()),
         };

@@ -25,7 +25,7 @@ pub(crate) struct Stored {
     pub generation: i64,
     pub observed_generation: Option<i64>,
     pub deleting: bool,
-    finalizers: Vec<String>,
+    pub finalizers: Vec<String>,
     without_status: Box<str>,
     status: Option<Box<RawValue>>,
 }
@@ -102,11 +102,7 @@ impl Stored {
     }
 }
 
-impl Owned for Stored {
-    fn owner(&self) -> Option<&Key> {
-        None
-    }
-}
+impl Owned for Stored {}
 
 pub(crate) struct ObjectCache {
     store: Store<Stored>,

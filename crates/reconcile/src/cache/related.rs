@@ -68,8 +68,8 @@ struct Entry {
 }
 
 impl Owned for Entry {
-    fn owner(&self) -> Option<&Key> {
-        Some(&self.owner)
+    fn owners(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.owner)
     }
 }
 

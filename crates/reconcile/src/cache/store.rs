@@ -10,8 +10,10 @@ use super::watch::{Change, Scope};
 use crate::{Key, Problem};
 
 pub(crate) trait Owned {
-    /// The object to wake when this one changes.
-    fn owner(&self) -> Option<&Key>;
+    /// The objects to wake when this one changes.
+    fn owners(&self) -> impl Iterator<Item = &Key> {
+        std::iter::empty()
+    }
 }
 
 /// A change that the cache did not know of. The echo of our own write is none.
@@ -30,7 +32,7 @@ impl<T: Owned> News<T> {
             .iter()
             .chain(&self.after)
             .filter(|_| !self.at_start)
-            .filter_map(|value| value.owner().cloned())
+            .flat_map(|value| value.owners().cloned())
     }
 }
 
@@ -177,7 +179,7 @@ impl<T: Owned> Store<T> {
 impl<T: Owned> Inner<T> {
     fn insert(&mut self, key: Key, revision: u64, value: Arc<T>) -> Option<Arc<T>> {
         let before = self.remove(&key);
-        if let Some(owner) = value.owner() {
+        for owner in value.owners() {
             self.by_owner.insert((owner.clone(), key.clone()));
         }
         self.entries.insert(key, Entry { revision, confirmed: true, value });
@@ -186,7 +188,7 @@ impl<T: Owned> Inner<T> {
 
     fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
         let entry = self.entries.remove(key)?;
-        if let Some(owner) = entry.value.owner() {
+        for owner in entry.value.owners() {
             self.by_owner.remove(&(owner.clone(), key.clone()));
         }
         Some(entry.value)
@@ -199,11 +201,7 @@ mod tests {
 
     const ALL: Scope = Scope(None);
 
-    impl Owned for u64 {
-        fn owner(&self) -> Option<&Key> {
-            None
-        }
-    }
+    impl Owned for u64 {}
 
     fn raw(name: &str, revision: u64) -> Raw {
         serde_json::from_str(&format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{revision}"}}}}"#))

@@ -27,6 +27,8 @@ const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
 /// How often to look for a kind whose arrival we cannot watch.
 const LONGEST_LOOK: Duration = Duration::from_secs(10);
 
+const MOST_FAILED_LISTS: u32 = 6;
+
 /// One namespace, or all.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Scope(pub Option<String>);
@@ -190,7 +192,7 @@ impl Feed {
             self.watch.selection.clone();
         let mut events = pin!(watcher(api, config));
         let mut reconnect = Retry::up_to(LONGEST_RECONNECT);
-        let mut listed = false;
+        let (mut listed, mut failed_lists) = (false, 0);
         loop {
             let event = match events.next().await {
                 Some(Ok(event)) => event,
@@ -199,6 +201,13 @@ impl Feed {
                         Some(404) => return (not_installed(kind), listed),
                         // A restarting API server forbids everything until it has read its roles.
                         Some(403) if !listed => return (forbidden(kind), listed),
+                        // As when another project's conversion webhook is down, which must not hold our start up.
+                        Some(429 | 500..) if !listed && self.watch.need == Need::IfInstalled => {
+                            failed_lists += 1;
+                            if failed_lists == MOST_FAILED_LISTS {
+                                return (unlistable(kind), listed);
+                            }
+                        }
                         Some(410) => {
                             tracing::debug!(kind = kind.name(), "the watch fell behind; listing again")
                         }
@@ -263,6 +272,15 @@ fn not_installed(kind: &Kind) -> Problem {
         "KindNotInstalled",
         evidence,
         format!("install the CRD {}; the controller needs no restart", kind.crd_name()),
+    )
+}
+
+fn unlistable(kind: &Kind) -> Problem {
+    let evidence = format!("the API server fails to list {}", kind.resource.plural);
+    Problem::new(
+        "KindUnavailable",
+        evidence,
+        format!("see what kubectl get {} says; the controller keeps trying", kind.crd_name()),
     )
 }
 

@@ -1,0 +1,64 @@
+//! Joining and leaving a child that has several owners. The garbage collector takes it with the last.
+
+use serde_json::{Value, json};
+
+use super::{Applier, Owner};
+use crate::cache::{ChildCache, LiveChild};
+use crate::server::Write;
+use crate::{Error, Key};
+
+/// Those of its present owners, or of its first.
+pub(super) fn references(owner: Owner<'_>, live: Option<&LiveChild>) -> Value {
+    match live.map_or(&[][..], LiveChild::sharers) {
+        [] => json!([reference(owner, owner.key, owner.uid)]),
+        sharers => sharers.iter().map(|sharer| reference(owner, &sharer.key, &sharer.uid)).collect(),
+    }
+}
+
+fn reference(kin: Owner<'_>, key: &Key, uid: &str) -> Value {
+    json!({ "apiVersion": kin.kind.resource.api_version, "kind": kin.kind.name(), "name": key.name(), "uid": uid })
+}
+
+impl Applier<'_> {
+    pub(super) async fn join(&mut self, cache: &ChildCache, key: &Key) -> Result<(), Error> {
+        self.check_owner().await?;
+        let (metadata, mut owners) = self.other_owners(cache, key).await?;
+        owners.push(reference(self.owner, self.owner.key, self.owner.uid));
+        self.set_owners(cache, key, &metadata, owners).await
+    }
+
+    pub(super) async fn leave(&mut self, cache: &ChildCache, key: &Key) -> Result<(), Error> {
+        let (metadata, owners) = self.other_owners(cache, key).await?;
+        if !owners.is_empty() {
+            return self.set_owners(cache, key, &metadata, owners).await;
+        }
+        self.delete_child(cache, key, metadata["uid"].as_str().unwrap_or_default()).await
+    }
+
+    /// Read afresh, as the cache keeps only owners of our kind.
+    async fn other_owners(&self, cache: &ChildCache, key: &Key) -> Result<(Value, Vec<Value>), Error> {
+        let mut object: Value =
+            self.server.get(&cache.kind, key).await?.and_then(|raw| raw.decode()).ok_or(Error::Outdated)?;
+        let metadata = object["metadata"].take();
+        let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let others = owners.filter(|owner| owner["uid"] != self.owner.uid).cloned().collect();
+        Ok((metadata, others))
+    }
+
+    async fn set_owners(
+        &mut self,
+        cache: &ChildCache,
+        key: &Key,
+        seen: &Value,
+        owners: Vec<Value>,
+    ) -> Result<(), Error> {
+        let version = seen["resourceVersion"].as_str().unwrap_or_default();
+        let patch = json!({ "metadata": { "ownerReferences": owners } });
+        let answer = self.write(&cache.kind, key, Write::Merge(version, patch)).await?;
+        // The echo of our own write wakes nobody, and another may now be the one that decides.
+        if let Some(first) = cache.record(&answer).as_ref().and_then(|live| live.sharers().first()) {
+            cache.wake(first.key.clone());
+        }
+        Ok(())
+    }
+}

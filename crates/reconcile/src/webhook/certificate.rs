@@ -1,0 +1,56 @@
+//! The certificate that the webhooks are served with, which may change while we run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+/// As in a Secret of the type `kubernetes.io/tls`.
+pub(super) const FILES: [&str; 2] = ["tls.crt", "tls.key"];
+
+#[derive(Debug, Default)]
+pub(super) struct Certificate {
+    folder: Option<PathBuf>,
+    current: Mutex<Option<Arc<CertifiedKey>>>,
+}
+
+impl Certificate {
+    pub(super) fn from_folder(folder: &Path) -> Result<Self, String> {
+        let certificate = Self { folder: Some(folder.to_owned()), current: Mutex::default() };
+        certificate.reload(folder).map(|()| certificate)
+    }
+
+    /// Both are PEM. On failure the present certificate stays.
+    pub(super) fn set(&self, chain: &[u8], key: &[u8]) -> Result<(), String> {
+        let chain = CertificateDer::pem_slice_iter(chain)
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| format!("tls.crt: {error}"))?;
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|error| format!("tls.key: {error}"))?;
+        #[allow(deprecated, reason = "ring is the only provider in this build")]
+        let pair = CertifiedKey::from_der(chain, key, &rustls::crypto::ring::default_provider())
+            .map_err(|error| format!("tls.crt and tls.key are not a certificate and its key: {error}"))?;
+        *self.current.lock() = Some(Arc::new(pair));
+        Ok(())
+    }
+
+    fn reload(&self, folder: &Path) -> Result<(), String> {
+        let [chain, key] = FILES
+            .map(|name| folder.join(name))
+            .map(|file| std::fs::read(&file).map_err(|error| format!("{}: {error}", file.display())));
+        self.set(&chain?, &key?)
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    /// The API server keeps its connections, so handshakes are rare enough to read the files for each.
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        if let Some(Err(error)) = self.folder.as_deref().map(|folder| self.reload(folder)) {
+            tracing::warn!(error, "keeping the webhooks' earlier certificate");
+        }
+        self.current.lock().clone()
+    }
+}
