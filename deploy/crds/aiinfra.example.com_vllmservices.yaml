@@ -1558,6 +1558,45 @@ spec:
                     - Replace
                     type: string
                 type: object
+              router:
+                description: "Put `slipway-router` between the Service and the engines: `router: {}` is enough. It sends each request to the engine that has its prompt cached, and holds requests while there is none, so that an ElasticScaler can wake one."
+                properties:
+                  enabled:
+                    description: True by default.
+                    type: boolean
+                  holdTimeoutSeconds:
+                    description: How long a request may wait for an engine. 600 by default.
+                    format: int32
+                    maximum: 86400.0
+                    minimum: 0.0
+                    type: integer
+                  image:
+                    description: The controller's `--router-image` by default.
+                    minLength: 1
+                    type: string
+                  mediaHosts:
+                    description: >-
+                      Hosts from which requests may have engines fetch images, audio or video, or `*`
+                      for any. Without it, media must be `data:` URLs.
+                    items:
+                      pattern: ^(\*|[A-Za-z0-9.-]{1,253})$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  policy:
+                    description: How an engine is chosen. `prefix` by default.
+                    enum:
+                    - prefix
+                    - least-load
+                    - round-robin
+                    type: string
+                  replicas:
+                    description: 1 by default. Each replica learns only from its own traffic.
+                    format: int32
+                    maximum: 32.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               runtimeClassName:
                 description: The pods' RuntimeClass, such as `nvidia`.
                 type: string

@@ -9,6 +9,7 @@
 pub mod elastic_scaler;
 pub mod gateway;
 pub mod gpu;
+pub mod infernex;
 pub mod prometheus;
 mod resources;
 pub mod scaling_group;
@@ -18,6 +19,7 @@ pub mod vllm_service;
 
 pub use elastic_scaler::ElasticScaler;
 pub use gpu::{GpuNodeReport, GpuReadinessPolicy};
+pub use infernex::{InferNexService, InferNexServiceConfig};
 pub use resources::{Quantity, Resources};
 pub use scaling_group::ResourceScalingGroup;
 pub use tidal::Tidal;
@@ -29,6 +31,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         vllm_service::crd(),
+        schema::crd::<InferNexService>(Vec::new()),
+        schema::crd::<InferNexServiceConfig>(Vec::new()),
         schema::crd::<Tidal>(Vec::new()),
         schema::crd::<ElasticScaler>(Vec::new()),
         schema::crd::<ResourceScalingGroup>(Vec::new()),

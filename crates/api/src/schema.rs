@@ -43,3 +43,8 @@ fn tidy(schema: &mut JSONSchemaProps) {
 pub(crate) fn int_or_string(_: &mut SchemaGenerator) -> Schema {
     json_schema!({  "x-kubernetes-int-or-string": true })
 }
+
+/// A pod's whole schema would not fit in what `kubectl apply` allows, so the controller checks it.
+pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+}

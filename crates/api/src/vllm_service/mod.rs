@@ -9,7 +9,7 @@ mod status;
 mod storage;
 
 pub use engine::{Dtype, EngineArgs, KeyRef, LoraAdapter, ProbeSettings};
-pub use network::{GatewayRef, ServiceSettings, ServiceType};
+pub use network::{GatewayRef, RouterPolicy, RouterSettings, ServiceSettings, ServiceType};
 pub use operations::{AutoScaling, CustomMetric, Monitoring, Rollout, RolloutStrategy};
 pub use schema::crd;
 pub use status::{Phase, VllmServiceStatus};
@@ -159,11 +159,13 @@ pub struct VllmServiceSpec {
     pub resource_claims: Vec<PodResourceClaim>,
     /// A pod template laid over ours last. Lists merge by name: the container is `vllm`, and the volumes are `model-storage`, `model-image`, `cache`, `home`, `shm` and `chat-template`.
     #[serde(default)]
-    #[schemars(schema_with = "schema::any_object", skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::any_object", skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<serde_json::Map<String, serde_json::Value>>,
 
     /// The Service's type, port and annotations.
     pub service: Option<ServiceSettings>,
+    /// Put `slipway-router` between the Service and the engines: `router: {}` is enough. It sends each request to the engine that has its prompt cached, and holds requests while there is none, so that an ElasticScaler can wake one.
+    pub router: Option<RouterSettings>,
     /// Attach an HTTPRoute to this Gateway, which must exist already.
     pub gateway_ref: Option<GatewayRef>,
     /// Have the Prometheus Operator scrape the engines, and alert on them.

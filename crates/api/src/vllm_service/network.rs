@@ -64,3 +64,50 @@ impl ServiceType {
         }
     }
 }
+
+/// The router in front of the engines.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RouterSettings {
+    /// True by default.
+    pub enabled: Option<bool>,
+    /// 1 by default. Each replica learns only from its own traffic.
+    #[schemars(range(min = 1, max = 32))]
+    pub replicas: Option<u16>,
+    /// How an engine is chosen. `prefix` by default.
+    pub policy: Option<RouterPolicy>,
+    /// How long a request may wait for an engine. 600 by default.
+    #[schemars(range(min = 0, max = 86400))]
+    pub hold_timeout_seconds: Option<u32>,
+    /// Hosts from which requests may have engines fetch images, audio or video, or `*` for any. Without it, media must be `data:` URLs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(pattern(r"^(\*|[A-Za-z0-9.-]{1,253})$")))]
+    pub media_hosts: Vec<String>,
+    /// The controller's `--router-image` by default.
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+}
+
+/// How the router chooses an engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "documented variants turn the schema's enum into a oneOf")]
+pub enum RouterPolicy {
+    Prefix,
+    LeastLoad,
+    RoundRobin,
+}
+
+impl RouterPolicy {
+    /// The value of the router's `--policy`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Prefix => "prefix",
+            Self::LeastLoad => "least-load",
+            Self::RoundRobin => "round-robin",
+        }
+    }
+}

@@ -3,7 +3,6 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, ValidationRule,
 };
-use schemars::{Schema, SchemaGenerator, json_schema};
 
 use super::VllmService;
 
@@ -39,9 +38,4 @@ fn rules() -> Vec<ValidationRule> {
             share,
         ),
     ]
-}
-
-/// A pod's whole schema would not fit in what `kubectl apply` allows, so the controller checks it.
-pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }

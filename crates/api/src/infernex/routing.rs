@@ -1,0 +1,50 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{NamedRef, OpenObject};
+
+/// Routing through a Gateway. Nothing here is made while the router is off.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Routing {
+    /// The endpoint picker.
+    pub router: Option<Router>,
+    /// By default one is made, of the class `envoy`, with HTTP on port 80.
+    pub gateway: Option<MadeOrReferred>,
+    /// By default one is made, for paths under `/<namespace>/<name>`.
+    pub http_route: Option<MadeOrReferred>,
+    /// By default one is made, of the stack's engines.
+    pub inference_pool: Option<MadeOrReferred>,
+}
+
+/// The endpoint picker.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Router {
+    /// Whether it runs.
+    pub enabled: Option<bool>,
+    /// 1 by default.
+    pub replicas: Option<i32>,
+    /// The port of its Service, 9002 by default.
+    pub service_port: Option<i32>,
+    /// A picker of your own, with a container `main` that has a port `grpc`. It is `slipway-router` by default.
+    pub template: Option<OpenObject>,
+}
+
+/// An object that exists, or the spec of one to make. Not both.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MadeOrReferred {
+    /// One that exists in this namespace.
+    #[serde(rename = "ref")]
+    pub reference: Option<NamedRef>,
+    /// The whole spec, in place of the default.
+    pub spec: Option<OpenObject>,
+}

@@ -1,0 +1,63 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// What is ready, and for what is not, the cause and the fix.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InferNexServiceStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: Option<i64>,
+    /// `Ready` names the first part that is not. `Reconciling` means wait, and `Stalled` that something has to be changed. `SpecValidated`, `BackendReady` and `GatewayRoutingReady` give the parts, and `Available` and `ComponentsReady` their sum. `EngineHealthy` has the cause when engines fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// `aggregate`, or `pd` when prefill and decode are split.
+    pub mode: Option<String>,
+    /// Whether the `Ready` condition is true.
+    pub ready: Option<bool>,
+    /// Each part that is in use.
+    pub components: Option<ComponentStatuses>,
+    /// The endpoint inside the cluster. OpenAI clients add `/v1`.
+    pub url: Option<String>,
+    /// The configs that were last merged, in order, each as `namespace/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub configs: Vec<String>,
+}
+
+/// The parts of a stack.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ComponentStatuses {
+    /// The engines.
+    pub inference_engine: Option<ComponentStatus>,
+    /// The prefill/decode proxy.
+    pub proxy_server: Option<ComponentStatus>,
+    /// The endpoint picker.
+    pub hermes_router: Option<ComponentStatus>,
+    /// The KV cache index.
+    pub cache_indexer: Option<ComponentStatus>,
+    /// Mooncake's master and metadata store.
+    pub mooncake: Option<ComponentStatus>,
+    /// The scalers.
+    pub pd_orchestrator: Option<ComponentStatus>,
+    /// The hardware monitors.
+    pub eagle_eye: Option<ComponentStatus>,
+}
+
+/// How one part stands.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ComponentStatus {
+    /// Whether all of it is ready. A workload at zero replicas is.
+    pub ready: bool,
+    /// What it waits for, or the cause and the fix.
+    pub message: Option<String>,
+}
