@@ -11,6 +11,8 @@ pub mod failure;
 pub mod fit;
 pub mod load;
 pub mod metrics;
+pub mod parts;
 pub mod pod;
+pub mod router;
 pub mod secrets;
 pub mod stall;

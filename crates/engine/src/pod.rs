@@ -31,7 +31,7 @@ const DRAIN_SCRIPT: &str = include_str!("drain.py");
 #[derive(Clone, Debug)]
 pub struct Engine<'a> {
     pub container: &'a str,
-    /// The name of the container's HTTP port.
+    /// The name of the container's HTTP port, or empty to go by its number.
     pub port_name: &'a str,
     pub port: u16,
     pub startup_seconds: u32,
@@ -41,46 +41,79 @@ pub struct Engine<'a> {
     pub shutdown_seconds: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Ours,
+    Template,
+    WorkerTemplate,
+}
+
+impl Origin {
+    /// A template may have a volume of the plain name for some other purpose.
+    fn volume(self, name: &str) -> String {
+        if self == Self::Ours { name.to_owned() } else { format!("slipway-{name}") }
+    }
+}
+
 impl Engine<'_> {
+    fn probe(&self, period: i32, timeout: i32, failures: i32) -> Probe {
+        let mut probe = health_probe(self.port_name, period, timeout, failures);
+        if let Some(request) = probe.http_get.as_mut().filter(|_| self.port_name.is_empty()) {
+            request.port = IntOrString::Int(self.port.into());
+        }
+        probe
+    }
+
     /// The port opens only once the model is loaded. A liveness probe that fired before then would
     /// kill the engine for ever.
     fn startup_probe(&self) -> Probe {
-        health_probe(
-            self.port_name,
-            2,
-            5,
-            i32::try_from(self.startup_seconds.div_ceil(2)).unwrap_or(i32::MAX),
-        )
+        self.probe(2, 5, i32::try_from(self.startup_seconds.div_ceil(2)).unwrap_or(i32::MAX))
     }
 
     fn readiness_probe(&self) -> Probe {
-        health_probe(self.port_name, 5, 5, 3)
+        self.probe(5, 5, 3)
     }
 
     fn liveness_probe(&self) -> Probe {
-        health_probe(self.port_name, 20, 10, 6)
+        self.probe(20, 10, 6)
     }
 
     /// Gives the pod the safe defaults. The container's command and arguments are not touched.
     pub fn make_safe(&self, pod: &mut PodSpec) {
+        self.fill_in(pod, Origin::Ours);
+    }
+
+    /// The same for a pod that the user wrote whole, whose volumes and home may be arranged in any way.
+    /// A worker may serve no HTTP, so it gets no probe and no drain.
+    pub fn make_template_safe(&self, pod: &mut PodSpec, is_worker: bool) {
+        self.fill_in(pod, if is_worker { Origin::WorkerTemplate } else { Origin::Template });
+    }
+
+    fn fill_in(&self, pod: &mut PodSpec, origin: Origin) {
         let Some(index) = pod.containers.iter().position(|container| container.name == self.container) else {
             return;
         };
         let mut container = pod.containers.remove(index);
-        container.startup_probe.get_or_insert_with(|| self.startup_probe());
-        container.readiness_probe.get_or_insert_with(|| self.readiness_probe());
-        container.liveness_probe.get_or_insert_with(|| self.liveness_probe());
+        if origin != Origin::WorkerTemplate {
+            container.startup_probe.get_or_insert_with(|| self.startup_probe());
+            container.readiness_probe.get_or_insert_with(|| self.readiness_probe());
+            container.liveness_probe.get_or_insert_with(|| self.liveness_probe());
+        }
         container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".to_owned());
         // A Service named `vllm` would set VLLM_PORT=tcp://…, which the engine refuses.
         pod.enable_service_links.get_or_insert(false);
         if pod.host_ipc != Some(true) {
             // The runtime's 64 MiB breaks tensor parallelism.
-            scratch(pod, &mut container, "shm", SHM_PATH, Some("Memory"));
+            scratch(pod, &mut container, &origin.volume("shm"), SHM_PATH, Some("Memory"));
         }
-        give_home(pod, &mut container);
+        if origin == Origin::Ours || !may_have_a_home(&container) {
+            give_home(pod, &mut container, origin);
+        }
         confine(pod, &mut container);
         place_on_accelerators(pod, &mut container);
-        self.drain(pod, &mut container);
+        if origin != Origin::WorkerTemplate {
+            self.drain(pod, &mut container);
+        }
         pod.containers.insert(index, container);
     }
 
@@ -162,9 +195,9 @@ fn allow_for_privilege(container: &mut Container) {
 }
 
 /// Clusters that give pods a random user id leave them with no home and no name, and torch needs both.
-fn give_home(pod: &mut PodSpec, container: &mut Container) {
-    scratch(pod, container, "home", HOME_PATH, None);
-    scratch(pod, container, CACHE_VOLUME, CACHE_PATH, None);
+fn give_home(pod: &mut PodSpec, container: &mut Container, origin: Origin) {
+    scratch(pod, container, &origin.volume("home"), HOME_PATH, None);
+    scratch(pod, container, &origin.volume(CACHE_VOLUME), CACHE_PATH, None);
     let hub_cache = mounted_hub_cache(container).unwrap_or_else(|| CACHE_PATH.to_owned());
     let compiled = format!("{CACHE_PATH}/vllm");
     for (name, value) in
@@ -175,6 +208,15 @@ fn give_home(pod: &mut PodSpec, container: &mut Container) {
             EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None },
         );
     }
+}
+
+/// Moving the home of such a container could hide its models.
+fn may_have_a_home(container: &Container) -> bool {
+    container.env.iter().flatten().any(|variable| matches!(variable.name.as_str(), "HOME" | "XDG_CACHE_HOME"))
+        || container.env_from.iter().flatten().next().is_some()
+        || container.volume_mounts.iter().flatten().any(|mount| {
+            ["/root", "/home"].iter().any(|home| std::path::Path::new(&mount.mount_path).starts_with(home))
+        })
 }
 
 /// People mount their models where root's Hugging Face cache would be. Moving HOME must not hide them.

@@ -4,6 +4,7 @@ mod exit;
 mod facts;
 mod log;
 mod placement;
+mod template;
 
 pub use exit::{Circumstances, exit};
 pub use facts::{Exit, PodEvent, PodFacts, Stage};
