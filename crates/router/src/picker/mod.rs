@@ -1,0 +1,141 @@
+//! A Gateway API endpoint picker: Envoy asks by ext-proc, and is told which engine to send a request to.
+
+mod messages;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use envoy_types::pb::envoy::service::ext_proc::v3::external_processor_server::{
+    ExternalProcessor, ExternalProcessorServer,
+};
+use envoy_types::pb::envoy::service::ext_proc::v3::{ProcessingRequest, ProcessingResponse};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
+
+use crate::listener;
+use crate::router::Router;
+
+const TLS_HANDSHAKE: u8 = 0x16;
+const MOST_STREAMS: u32 = 10_000;
+const READY_NAMES: [&str; 3] = ["", "readiness", "envoy.service.ext_proc.v3.ExternalProcessor"];
+
+pub(crate) async fn start(router: &Arc<Router>, tasks: &mut JoinSet<()>) -> Result<()> {
+    let flags = &router.flags;
+    let Some(address) = flags.picker_addr else { return Ok(()) };
+    let (reporter, health) = health_reporter();
+    tasks.spawn(report_health(router.clone(), reporter));
+    // A body that Envoy has buffered comes as one message.
+    let picker = ExternalProcessorServer::new(Picker(router.clone()))
+        .max_decoding_message_size(flags.max_body.saturating_add(1 << 20));
+    let (all, acceptor) = (Routes::new(health.clone()).add_service(picker).prepare(), self_signed()?);
+    let health = flags
+        .picker_health_addr
+        .map(|address| (address, "--picker-health-addr", Routes::new(health).prepare()));
+    for (address, flag, routes) in [(address, "--picker-addr", all)].into_iter().chain(health) {
+        let acceptor = acceptor.clone();
+        let serve = move |router, socket, is_past_the_limit| {
+            serve(router, socket, acceptor.clone(), routes.clone(), is_past_the_limit)
+        };
+        tasks.spawn(listener::accept(router.clone(), listener::bind(address, flag)?, serve));
+    }
+    Ok(())
+}
+
+/// Gateways speak TLS to a picker by default, and do not check its certificate.
+fn self_signed() -> Result<TlsAcceptor> {
+    let made = rcgen::generate_simple_self_signed(["slipway-router".to_owned()])?;
+    let key = made.signing_key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
+    #[allow(deprecated, reason = "ring is the only provider in this build")]
+    let mut config =
+        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key)?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+async fn serve(
+    router: Arc<Router>,
+    socket: TcpStream,
+    acceptor: TlsAcceptor,
+    routes: Routes,
+    is_past_the_limit: bool,
+) -> std::io::Result<()> {
+    let (patience, mut first) = (router.flags.client_timeout(), [0]);
+    if is_past_the_limit {
+        return Ok(());
+    }
+    let Some(peeked) = router.closing.run_until_cancelled(timeout(patience, socket.peek(&mut first))).await
+    else {
+        return Ok(());
+    };
+    match (peeked??, first) {
+        (_, [TLS_HANDSHAKE]) => {
+            converse(&router, timeout(patience, acceptor.accept(socket)).await??, routes).await
+        }
+        _ => converse(&router, socket, routes).await,
+    }
+    Ok(())
+}
+
+async fn converse(
+    router: &Router,
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Routes,
+) {
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    let connection = http
+        .max_concurrent_streams(MOST_STREAMS)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    listener::until_drained(router, connection, |connection| connection.graceful_shutdown()).await;
+}
+
+async fn report_health(router: Arc<Router>, reporter: HealthReporter) {
+    reporter.set_service_status("liveness", ServingStatus::Serving).await;
+    let mut reported = None;
+    loop {
+        let status =
+            if router.readiness().is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for name in READY_NAMES.into_iter().filter(|_| reported != Some(status)) {
+            reporter.set_service_status(name, status).await;
+        }
+        reported = Some(status);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+struct Picker(Arc<Router>);
+
+#[tonic::async_trait]
+impl ExternalProcessor for Picker {
+    type ProcessStream = BoxStream<'static, Result<ProcessingResponse, Status>>;
+
+    async fn process(
+        &self,
+        request: Request<Streaming<ProcessingRequest>>,
+    ) -> Result<Response<Self::ProcessStream>, Status> {
+        let (router, (replies, mut receiver)) = (self.0.clone(), mpsc::channel(4));
+        tokio::spawn(async move {
+            tokio::select! {
+                () = session::run(&router, request.into_inner(), &replies) => {}
+                // Envoy has let the request go, perhaps while it was held.
+                () = replies.closed() => {}
+            }
+        });
+        Ok(Response::new(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()))
+    }
+}

@@ -1,0 +1,91 @@
+//! Request bodies are read whole, to be routed and perhaps sent again, so their sum is bounded.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::{Bytes, BytesMut};
+use http::StatusCode;
+
+use crate::refusal::Refusal;
+
+/// A client's word on its body's length is believed only up to this.
+const MOST_RESERVED: usize = 256 << 10;
+
+pub(crate) struct Budget {
+    each: usize,
+    total: usize,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    pub(crate) fn new(each: usize, total: usize) -> Self {
+        Self { each, total: total.max(each), used: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn buffer(&self, declared: Option<u64>) -> Result<Buffer<'_>, Refusal> {
+        let declared = usize::try_from(declared.unwrap_or(0))
+            .ok()
+            .filter(|length| *length <= self.each)
+            .ok_or_else(|| self.too_large())?;
+        Ok(Buffer { budget: self, declared, counted: 0, only: Bytes::new(), joined: BytesMut::new() })
+    }
+
+    fn too_large(&self) -> Refusal {
+        Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "request_too_large",
+            format!("the body is over {} bytes; send less, or raise the router's --max-body", self.each),
+        )
+    }
+}
+
+/// It counts against the budget until it is dropped.
+pub(crate) struct Buffer<'a> {
+    budget: &'a Budget,
+    declared: usize,
+    counted: usize,
+    /// Most bodies come in one piece, which need not be copied.
+    only: Bytes,
+    joined: BytesMut,
+}
+
+impl Buffer<'_> {
+    pub(crate) fn push(&mut self, piece: Bytes) -> Result<(), Refusal> {
+        let is_first = self.counted == 0;
+        self.counted += piece.len();
+        let used = self.budget.used.fetch_add(piece.len(), Relaxed) + piece.len();
+        if self.counted > self.budget.each {
+            return Err(self.budget.too_large());
+        }
+        if used > self.budget.total {
+            return Err(Refusal::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "router_busy",
+                "too many requests wait for an answer; try again, or raise the router's --max-buffered",
+            ));
+        }
+        if is_first {
+            self.only = piece;
+            return Ok(());
+        }
+        if self.joined.is_empty() {
+            self.joined.reserve(self.declared.min(MOST_RESERVED).max(self.counted));
+            self.joined.extend_from_slice(&std::mem::take(&mut self.only));
+        }
+        self.joined.extend_from_slice(&piece);
+        Ok(())
+    }
+
+    pub(crate) fn take(&mut self) -> Bytes {
+        if self.joined.is_empty() {
+            std::mem::take(&mut self.only)
+        } else {
+            std::mem::take(&mut self.joined).freeze()
+        }
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.counted, Relaxed);
+    }
+}

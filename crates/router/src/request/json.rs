@@ -1,0 +1,120 @@
+//! A JSON body's top-level fields. Their values are checked, and stay the client's own bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::names_a_peer;
+use crate::refusal::Refusal;
+
+pub(crate) const KV_TRANSFER: &str = "kv_transfer_params";
+/// These name hosts for an engine to connect to.
+const FORBIDDEN: [&str; 2] = [KV_TRANSFER, "ec_transfer_params"];
+const MOST_FIELDS: usize = 256;
+
+pub(crate) struct Fields<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+impl<'a> Fields<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
+        serde_json::from_slice(body).map_err(|error| {
+            // serde's own message may quote the body.
+            let message = match error.is_data() {
+                true => format!("the body must be a JSON object of at most {MOST_FIELDS} fields"),
+                false => {
+                    format!("the body is not valid JSON, at line {}, column {}", error.line(), error.column())
+                }
+            };
+            Refusal::invalid("invalid_json", message)
+        })
+    }
+
+    /// As JSON. Of a field that is given twice the last counts, as it does for vLLM.
+    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
+        self.0
+            .iter()
+            .rev()
+            .find(|field| field.0 == name)
+            .map(|field| field.1.get())
+            .filter(|value| *value != "null")
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.0.iter().map(|(name, value)| (&**name, value.get()))
+    }
+
+    pub(super) fn model(&self) -> Result<Option<String>, Refusal> {
+        let model = self.get("model").map(serde_json::from_str::<String>).transpose();
+        Ok(model
+            .map_err(|_| Refusal::invalid("invalid_type", "model must be a string").about("model"))?
+            .filter(|model| !model.is_empty()))
+    }
+
+    pub(super) fn has_forbidden(&self) -> bool {
+        self.all().any(|(name, value)| is_forbidden(name, value))
+    }
+
+    /// The body without what is forbidden. Each of `changes` sets a field to some JSON, or removes it.
+    pub(crate) fn rewritten(&self, changes: &[(&str, Option<&str>)]) -> Bytes {
+        let kept = self.all().filter(|(name, value)| {
+            !is_forbidden(name, value) && changes.iter().all(|change| change.0 != *name)
+        });
+        let fields: Vec<_> =
+            kept.chain(changes.iter().filter_map(|(name, value)| Some((*name, (*value)?)))).collect();
+        let mut body = Vec::with_capacity(
+            2 + fields.iter().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>(),
+        );
+        body.push(b'{');
+        for (index, (name, value)) in fields.into_iter().enumerate() {
+            body.extend((index > 0).then_some(b','));
+            // Writing to memory cannot fail.
+            _ = serde_json::to_writer(&mut body, name);
+            body.push(b':');
+            body.extend_from_slice(value.as_bytes());
+        }
+        body.push(b'}');
+        body.into()
+    }
+}
+
+fn is_forbidden(name: &str, value: &str) -> bool {
+    match name {
+        "request_id" => serde_json::from_str::<Option<String>>(value)
+            .map_or(true, |id| id.is_some_and(|id| names_a_peer(id.as_bytes()))),
+        // vLLM pours these into the same place.
+        "vllm_xargs" => serde_json::from_str::<Option<Fields<'_>>>(value).map_or(true, |inner| {
+            inner.is_some_and(|inner| inner.all().any(|(name, _)| FORBIDDEN.contains(&name)))
+        }),
+        _ => FORBIDDEN.contains(&name),
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Fields(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        while let Some((Name(name), value)) = map.next_entry()? {
+            if self.0.len() == MOST_FIELDS {
+                return Err(A::Error::custom("too many fields"));
+            }
+            self.0.push((name, value));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,112 @@
+use clap::Parser;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn read(body: impl ToString, more: &[&str]) -> Result<Ask, Refusal> {
+    let flags = Flags::parse_from([&["", "--backend=http://engine"], more].concat());
+    Ask::read(Route::Completion, None, body.to_string().into(), &flags)
+}
+
+fn fault(body: impl ToString) -> String {
+    read(body, &[]).err().map(|refusal| refusal.body()).unwrap_or_default()
+}
+
+#[test]
+fn a_clean_body_passes_byte_for_byte() {
+    let body =
+        "{ \"model\":\"m\", \"seed\": 1e400, \"prompt\": \"\\ud800 \\\"url\\\" https://example.com\" }";
+    let ask = read(body, &[]).unwrap();
+    assert_eq!((ask.model.as_deref(), &ask.body[..]), (Some("m"), body.as_bytes()));
+}
+
+#[test]
+fn what_is_not_a_json_object_is_refused_without_being_quoted() {
+    for body in ["", "{", "\"secret\"", "[1]", "{\"prompt\": secret}", "{} {}", "{\"model\": [\"secret\"]}"] {
+        let fault = fault(body);
+        assert!(fault.contains("invalid_request_error") && !fault.contains("secret"), "{body}: {fault}");
+    }
+    assert_eq!(fault(format!("{{\"a\":{}{}}}", "[".repeat(1 << 20), "]".repeat(1 << 20))), "");
+}
+
+#[test]
+fn fields_that_name_a_peer_are_dropped_however_they_are_spelt() {
+    let body = r#"{"kv_transfer_params":{"remote_host":"a"},"prompt":"x","kv_transfer_param\u0073":{},"ec_transfer_params":1,
+        "request_id":"___decode_\u0061ddr_a:1","vllm_xargs":{"kv_transfer_params":"a"},"q\"":2}"#;
+    assert_eq!(
+        serde_json::from_slice::<Value>(&read(body, &[]).unwrap().body).unwrap(),
+        json!({ "prompt": "x", "q\"": 2 })
+    );
+}
+
+#[test]
+fn media_must_be_inline_or_from_a_listed_host() {
+    let chat = |part: Value| json!({ "messages": [{ "role": "user", "content": [part] }] }).to_string();
+    let image = |url: &str| chat(json!({ "type": "image_url", "image_url": { "url": url } }));
+    let remote = [
+        image("http://images.example/a"),
+        image("file:///etc/passwd"),
+        image("http://images.example/a").replace("url\"", "ur\\u006C\""),
+        chat(json!({ "video_url": "http://images.example/a" })),
+        chat(json!({ "type": "image", "source": { "type": "url", "url": "http://images.example/a" } })),
+        json!({ "input": [{ "content": [{ "type": "input_image", "image_url": "http://images.example/a" }] }] }).to_string(),
+    ];
+    remote.iter().for_each(|body| assert!(fault(body).contains("--media-host"), "{body}"));
+
+    let harmless = [
+        image("data:image/png;base64,AAAA"),
+        chat(json!({ "type": "tool_use", "input": { "image_url": "http://images.example/a" } })),
+        json!({ "tools": [{ "parameters": { "default": { "base_url": "http://images.example/a" } } }] })
+            .to_string(),
+    ];
+    harmless.iter().for_each(|body| assert_eq!(fault(body), ""));
+
+    let is_allowed = |url| read(image(url), &["--media-host=images.example"]).is_ok();
+    let urls = [
+        "https://images.example/a",
+        "https://images.example.org/a",
+        "https://other@images.example/a",
+        "ftp://images.example/a",
+    ];
+    assert_eq!(urls.map(is_allowed), [true, false, false, false]);
+}
+
+#[test]
+fn only_listed_routes_pass() {
+    let status = |method, path| Route::of(&method, path).map_err(|refusal| refusal.status.as_u16());
+    for path in [
+        "/sleep",
+        "/v1/load_lora_adapter",
+        "/invocations",
+        "/v1/completions/../../sleep",
+        "/v1/responses/../cancel",
+        "/v1/responses/a%2fb/cancel",
+    ] {
+        assert_eq!(status(Method::POST, path), Err(404), "{path}");
+    }
+    assert_eq!(status(Method::GET, "/v1/completions"), Err(405));
+    assert_eq!(status(Method::POST, "/v1/responses/resp_1/cancel"), Ok(Route::StoredResponse));
+}
+
+#[test]
+fn a_forms_model_is_found() {
+    let form = b"--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper\r\n--b--\r\n";
+    assert_eq!((form_model(form).as_deref(), form_model(&form[..55])), (Some("whisper"), None));
+}
+
+#[test]
+fn bodies_share_a_budget_until_they_are_dropped() {
+    let (budget, piece) = (Budget::new(10, 15), || Bytes::from_static(b"123456"));
+    let status = |result: Result<(), Refusal>| result.err().map(|refusal| refusal.status.as_u16());
+    assert_eq!(status(budget.buffer(Some(11)).map(drop)), Some(413));
+    let [mut one, mut two, mut three] = [(); 3].map(|()| budget.buffer(None).unwrap());
+    assert_eq!(
+        [status(one.push(piece())), status(two.push(piece())), status(three.push(piece()))],
+        [None, None, Some(429)]
+    );
+    drop((two, three));
+    assert_eq!(status(one.push(piece())), Some(413));
+    drop(one);
+    assert_eq!(status(budget.buffer(None).unwrap().push(piece())), None);
+}

@@ -1,0 +1,178 @@
+//! What the proxy and the picker share: the pools, the choice of an engine, and the wait for one.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::flags::Flags;
+use crate::metrics::Metrics;
+use crate::pool::{Lease, Miss, Policy, Pool, Role, Want};
+use crate::refusal::Refusal;
+use crate::request::{Ask, Budget, Route};
+
+/// How long a request waits for a new engine's first answer, or for a fresh list of models.
+const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+/// However many unknown models are asked for, engines are asked for theirs no more often than this.
+const MODELS_LIFE: Duration = Duration::from_millis(500);
+/// An engine that is set aside is tried again this often by a request that has no other.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Router {
+    pub flags: Flags,
+    pub engines: Pool,
+    pub prefills: Option<Pool>,
+    pub proxies: Option<Pool>,
+    pub budget: Budget,
+    pub metrics: Metrics,
+    /// A permit for each request that may wait.
+    seats: Semaphore,
+    is_leaving: AtomicBool,
+    /// Cancelled once no new request is taken.
+    pub closing: CancellationToken,
+    pub connections: TaskTracker,
+}
+
+impl Router {
+    pub(crate) fn new(flags: Flags) -> Self {
+        let pool = |role| Pool::new(role, flags.policy, flags.index_size);
+        Self {
+            engines: pool(Role::Engine),
+            prefills: (flags.prefill_pods.is_some() || !flags.prefill_backend.is_empty())
+                .then(|| pool(Role::Prefill)),
+            proxies: flags.proxy_pods.as_ref().map(|_| Pool::new(Role::Proxy, Policy::LeastLoad, 0)),
+            budget: Budget::new(flags.max_body, flags.max_buffered),
+            metrics: Metrics::new(),
+            seats: Semaphore::new(flags.hold_requests.min(Semaphore::MAX_PERMITS)),
+            is_leaving: AtomicBool::new(false),
+            closing: CancellationToken::new(),
+            connections: TaskTracker::new(),
+            flags,
+        }
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = &Pool> {
+        [Some(&self.engines), self.prefills.as_ref(), self.proxies.as_ref()].into_iter().flatten()
+    }
+
+    /// It is ready with no engine, so that requests reach it and can wake one.
+    pub(crate) fn readiness(&self) -> Result<(), String> {
+        match self.pools().all(Pool::is_listed) {
+            _ if self.is_leaving() => Err("shutting down".to_owned()),
+            false => Err("listing pods".to_owned()),
+            true => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Relaxed)
+    }
+
+    pub(crate) fn held(&self) -> usize {
+        self.flags.hold_requests.min(Semaphore::MAX_PERMITS) - self.seats.available_permits()
+    }
+
+    pub(crate) async fn drain(&self) {
+        tracing::info!("shutting down");
+        self.is_leaving.store(true, Relaxed);
+        sleep(self.flags.withdrawal_timeout()).await;
+        self.closing.cancel();
+        self.connections.close();
+        if timeout(self.flags.drain_timeout(), self.connections.wait()).await.is_err() {
+            tracing::warn!(connections = self.connections.len(), "some requests were cut short");
+        }
+    }
+
+    /// The prefill engine for a request, if it is worth one and there is one.
+    pub(crate) async fn prefill_for(&self, route: Route, ask: &Ask) -> Option<Lease> {
+        let want = Want { model: ask.model.as_deref(), prefix: &ask.prefix, among: None, tried: &[] };
+        let pool = self
+            .prefills
+            .as_ref()
+            .filter(|_| route == Route::Completion && ask.prefix.length >= self.flags.split_from)?;
+        self.choose(pool, &want).await.ok()?.filter(|lease| lease.is_well())
+    }
+
+    /// Waits a moment where more is about to be known. `None` if there is no engine to be had.
+    pub(crate) async fn choose(&self, pool: &Pool, want: &Want<'_>) -> Result<Option<Lease>, Refusal> {
+        match pool.pick(want) {
+            Ok(lease) => Ok(Some(lease)),
+            Err(Miss::NoEngine) => Ok(None),
+            Err(_) => Box::pin(Self::choose_when_known(pool, want)).await,
+        }
+    }
+
+    async fn choose_when_known(pool: &Pool, want: &Want<'_>) -> Result<Option<Lease>, Refusal> {
+        let now = Instant::now();
+        let (deadline, recently) =
+            (now + PROBE_PATIENCE, now.checked_sub(MODELS_LIFE).unwrap_or(now).into_std());
+        loop {
+            let changed = pin!(pool.changed.notified());
+            let miss = match pool.pick(want) {
+                Ok(lease) => return Ok(Some(lease)),
+                Err(miss) => miss,
+            };
+            // An adapter may have been loaded since the engines were last asked.
+            let is_looking = miss == Miss::UnknownModel
+                && pool.engines().iter().filter(|engine| engine.look_again(recently)).count() > 0;
+            if (is_looking || miss == Miss::NotYetKnown) && timeout_at(deadline, changed).await.is_ok() {
+                continue;
+            }
+            let unknown = format!(
+                "no engine serves the model {:.200}; GET /v1/models lists those that are",
+                want.model.unwrap_or_default()
+            );
+            return match miss {
+                Miss::UnknownModel => {
+                    Err(Refusal::new(StatusCode::NOT_FOUND, "model_not_found", unknown).about("model"))
+                }
+                _ => Ok(None),
+            };
+        }
+    }
+
+    /// A place among the requests that wait for an engine. The count of these is what wakes a model.
+    pub(crate) fn hold(&self, is_worth_it: bool) -> Result<Hold<'_>, Refusal> {
+        let patience = self.flags.hold_timeout();
+        if patience.is_zero() || !is_worth_it {
+            return Err(Refusal::unavailable("no_engine", "no engine is ready to take the request"));
+        }
+        let full = || {
+            let message = format!(
+                "no engine is ready, and {} requests wait for one already; try again later",
+                self.flags.hold_requests
+            );
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message)
+        };
+        Ok(Hold {
+            _seat: self.seats.try_acquire().map_err(|_| full())?,
+            deadline: Instant::now() + patience,
+            patience,
+        })
+    }
+}
+
+pub(crate) struct Hold<'a> {
+    _seat: tokio::sync::SemaphorePermit<'a>,
+    deadline: Instant,
+    patience: Duration,
+}
+
+impl Hold<'_> {
+    /// Until it is worth trying again.
+    pub(crate) async fn wait(&self, pool: &Pool) -> Result<(), Refusal> {
+        _ = timeout_at(self.deadline.min(Instant::now() + RETRY_PAUSE), pool.changed.notified()).await;
+        match Instant::now() < self.deadline {
+            true => Ok(()),
+            false => Err(Refusal::unavailable(
+                "no_engine",
+                format!("no engine became ready within {} s", self.patience.as_secs()),
+            )),
+        }
+    }
+}
