@@ -1,16 +1,22 @@
-//! The scaling controllers: `tidal`, `elastic_scaler` and `scaling_group`. They share what they know
-//! of `workloads`, and otherwise meet only through the cluster.
+//! `service` runs an InferNexService's stack, and `kserve` makes one for a labelled LLMInferenceService.
+//! `tidal`, `elastic_scaler` and `scaling_group` scale, and share what they know of `workloads`.
+//! Otherwise they all meet only through the cluster.
 //!
 //! Internal: nothing here is a promise to other projects.
 #![allow(missing_docs, reason = "internal")]
 
 mod elastic_scaler;
 mod fetch;
+mod kinds;
+mod kserve;
 mod prometheus;
 mod reach;
 mod scaling_group;
+mod service;
 mod tidal;
 mod workloads;
+
+pub use service::{Given, StackSettings, check_config, render};
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -27,6 +33,9 @@ pub const PROCESS_NAME: &str = "infernex-controller";
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Settings {
     #[command(flatten)]
+    stacks: StackSettings,
+
+    #[command(flatten)]
     reach: Reach,
 
     /// The Prometheus that ranks a ResourceScalingGroup's sets when one has to go.
@@ -35,12 +44,16 @@ pub struct Settings {
 }
 
 pub fn manager(settings: Settings) -> Manager {
-    let Settings { reach, ranking_prometheus } = settings;
+    let Settings { stacks, reach, ranking_prometheus } = settings;
+    let stacks = Arc::new(stacks);
     let shared = OnceCell::new();
     let workloads = |setup: &mut Setup<'_>| {
         Arc::clone(shared.get_or_init(|| Arc::new(Workloads::declare(setup, reach.clone()))))
     };
     Manager::new(PROCESS_NAME)
+        .with(|setup| service::ServiceController::declare(stacks.clone(), setup))
+        .with(|setup| kserve::Bridge::declare(stacks.kserve_namespace.clone(), setup))
+        .with(kserve::EarlierBridge::declare)
         .with(|setup| tidal::TidalController(workloads(setup)))
         .with(|setup| elastic_scaler::ScalerController::declare(workloads(setup), setup))
         .with(|setup| {

@@ -4,7 +4,7 @@ use clap::Parser;
 use slipway_infernex_controller::Settings;
 use slipway_reconcile::ControllerFlags;
 
-/// Scales workloads by the clock and by their load: Tidal, ElasticScaler and ResourceScalingGroup.
+/// Runs InferNexServices, directly or beside KServe, and scales workloads by the clock and by their load.
 #[derive(Parser)]
 #[command(name = "infernex-controller", version)]
 struct Flags {

@@ -1,8 +1,11 @@
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::ElasticScaler;
+use slipway_engine::router;
 use slipway_reconcile::{Context, Error, Key, Problem};
 use slipway_scaling::decide::Fleet;
 use slipway_scaling::limits::{Limits, Scheduled};
@@ -17,6 +20,7 @@ use crate::workloads::{
 
 const TARGET_REF: &str = "spec.targetRef";
 const TIDAL_REF: &str = "spec.floor.tidalRef";
+const MOST_ROUTERS: usize = 32;
 
 pub(crate) struct Seen {
     /// Its name and its count, if it was found, whatever else is wrong.
@@ -172,6 +176,23 @@ impl ScalerController {
         pods
     }
 
+    fn routers_of(&self, context: &Context, workload: &Workload) -> Vec<SocketAddr> {
+        let reachable = workload
+            .part
+            .pods
+            .iter()
+            .filter(|it| self.workloads.reach.allows(context.key().namespace(), &it.namespace));
+        let routers = reachable.filter_map(|these| {
+            let selector = Selector::parse(&these.selector)?;
+            Some(self.pods.find(context, Some(&these.namespace), move |_, pod| {
+                pod.routes_to.iter().any(|labels| selector.matches(labels))
+            }))
+        });
+        let addresses =
+            routers.flatten().filter_map(|router| Some(SocketAddr::new(router.view.ip?, router::ADMIN_PORT)));
+        addresses.collect::<BTreeSet<_>>().into_iter().take(MOST_ROUTERS).collect()
+    }
+
     /// Tells the scaler's sampler how things stand, starting a new one if its orders have changed.
     fn sample(
         &self,
@@ -205,6 +226,11 @@ impl ScalerController {
                 .cloned()
                 .collect(),
             pods: pods.clone(),
+            routers: if part.replicas == 0 {
+                self.routers_of(context, &situation.workload)
+            } else {
+                Vec::new()
+            },
         };
         if let Some(sampler) = context.recall::<Sampler>().filter(|sampler| sampler.follows(policy, target)) {
             return Ok(Some(sampler.update(scene)));

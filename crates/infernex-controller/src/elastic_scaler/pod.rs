@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self, Container};
 use kube::ResourceExt;
+use slipway_engine::router;
 use slipway_reconcile::Key;
 use slipway_scaling::Amount;
 
@@ -29,6 +30,8 @@ pub(super) struct Pod {
     pub ip: Option<IpAddr>,
     pub port: u16,
     pub cost: DeletionCost,
+    /// Of a router: the labels of the engines behind it.
+    pub routes_to: Box<[Labels]>,
     /// Of CPU and memory, if every container has one.
     pub requests: [Option<u64>; 2],
     created: Timestamp,
@@ -72,6 +75,7 @@ impl Pod {
             uid: pod.uid()?.into(),
             labels: Labels::new(pod.labels()),
             ready: ready.is_some(),
+            routes_to: router::engines_behind(pod.annotations()).map(|labels| Labels::new(&labels)).collect(),
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             port: port.and_then(|port| port.container_port.try_into().ok()).unwrap_or(DEFAULT_PORT),
             cost: match pod.annotations().get(DELETION_COST).map(String::as_str) {

@@ -134,7 +134,7 @@ fn pipeline(health: &[Health], algorithm: &Algorithm, stored: Option<&Condition>
     match () {
         () if only(Health::NoReplica) => State::Fine(
             COLLECTED,
-            "there is no pod to read, so only a schedule or scaling by hand starts one".to_owned(),
+            "there is no pod to read, so only a request to its router, a schedule or scaling by hand starts one".to_owned(),
         ),
         () if only(Health::NoReadyPod) => State::Working(
             NO_POD_IS_READY,

@@ -3,6 +3,7 @@
 
 mod apis;
 mod engine;
+mod held;
 mod probes;
 mod source;
 
@@ -36,6 +37,8 @@ pub(super) struct Scene {
     pub limits: Limits,
     pub selectors: Vec<PodSelector>,
     pub pods: Pods,
+    /// While it is at zero, the admin addresses of the routers in front of it.
+    pub routers: Vec<std::net::SocketAddr>,
 }
 
 #[derive(Clone, Default)]
@@ -125,7 +128,7 @@ async fn run(
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
-        ticks.tick().await;
+        tokio::select! { _ = ticks.tick() => {} () = wake_for_held_requests(&shared, &waker, &scaler) => {} }
         waker.leading().await;
         let now = Instant::now();
         if now - std::mem::replace(&mut last_round, now) > period + LONGEST_PAUSE {
@@ -143,6 +146,9 @@ async fn run(
 
         let (latest, findings) = &mut *shared.lock();
         let advice = advice.filter(|_| latest.fleet.replicas == scene.fleet.replicas);
+        // A waking that no pass has acted on yet stands.
+        let advice = advice
+            .or(findings.advice.clone().filter(|_| latest.fleet.replicas == 0 && !latest.routers.is_empty()));
         let count = |advice: &Option<Decision>| advice.as_ref().map(|it| it.replicas);
         if count(&advice) != count(&findings.advice) || health != findings.health {
             waker.wake(scaler.clone());
@@ -151,5 +157,25 @@ async fn run(
             .into_iter()
             .find_map(|reading| if let Reading::Pods(pods) = reading { Some(pods) } else { None });
         *findings = Findings { advice, health, loads: loads.unwrap_or_default() };
+    }
+}
+
+/// Never ends.
+async fn wake_for_held_requests(shared: &Mutex<(Arc<Scene>, Findings)>, waker: &Waker, scaler: &Key) {
+    loop {
+        let scene = shared.lock().0.clone();
+        if scene.routers.is_empty() && scene.limits.min > 0 {
+            return std::future::pending().await;
+        }
+        waker.leading().await;
+        if let Some(count) = held::requests(&scene.routers).await {
+            let (latest, findings) = &mut *shared.lock();
+            if latest.fleet.replicas == 0 && findings.advice.is_none() {
+                findings.advice =
+                    Some(Decision { replicas: 1, why: format!("Router: {count} waiting for an engine") });
+                waker.wake(scaler.clone());
+            }
+        }
+        tokio::time::sleep(held::PERIOD).await;
     }
 }

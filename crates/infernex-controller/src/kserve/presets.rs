@@ -1,0 +1,83 @@
+//! KServe's presets add llm-d's sidecars, which InferNex's stacks cannot run beside, and KServe's merge
+//! cannot remove anything. So each source gets trimmed copies, and is pointed at them through the
+//! names that KServe pins in its `status.annotations`.
+
+use serde_json::{Map, Value};
+
+use crate::kinds::LlmService;
+
+pub(super) const PRESETS: [Preset; 7] = [
+    Preset("config-llm-template"),
+    Preset("config-llm-worker-data-parallel"),
+    Preset("config-llm-decode-template"),
+    Preset("config-llm-decode-worker-data-parallel"),
+    Preset("config-llm-prefill-template"),
+    Preset("config-llm-prefill-worker-data-parallel"),
+    Preset("config-llm-scheduler"),
+];
+
+/// InferNex Bridge left this on the presets that it edited. KServe's next upgrade undoes those edits.
+pub(super) const EDITED_BEFORE: &str = "infernex.io/llm-inference-service-config-mutated";
+
+const TOKENIZER_FIELDS: [&str; 6] =
+    ["ports", "startupProbe", "readinessProbe", "livenessProbe", "workingDir", "env"];
+const TOKENIZER_VOLUMES: [&str; 2] = ["tokenizer-cache", "tokenizer-uds"];
+
+/// By its name without KServe's prefix.
+#[derive(Clone, Copy)]
+pub(super) struct Preset(&'static str);
+
+impl Preset {
+    /// The annotation that names the preset in use.
+    pub(super) fn pin(self) -> String {
+        format!("serving.kserve.io/{}", self.0)
+    }
+
+    /// The annotation that names what our copy was made from.
+    pub(super) fn record(self) -> String {
+        format!("slipway.aiinfra.example.com/original-{}", self.0)
+    }
+
+    pub(super) fn copy(self, source: &LlmService) -> String {
+        format!("{}-infernex-{}", source.metadata.name.as_deref().unwrap_or_default(), self.0)
+    }
+
+    pub(super) fn is_replaced(self, source: &LlmService) -> bool {
+        source.status["annotations"][self.pin()] == self.copy(source)
+    }
+
+    pub(super) fn original(self, source: &LlmService) -> String {
+        let annotation = if self.is_replaced(source) { self.record() } else { self.pin() };
+        let named = source.status["annotations"][annotation].as_str().filter(|name| !name.is_empty());
+        named.map_or_else(|| format!("kserve-{}", self.0), String::from)
+    }
+}
+
+pub(super) fn trimmed(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    if let Some(pod) = spec.get_mut("template").and_then(Value::as_object_mut) {
+        pod.remove("initContainers");
+    }
+    let Some(Value::Object(scheduler)) = spec.pointer_mut("/router/scheduler/template") else { return spec };
+    drop_tokenizer_volumes(scheduler, "volumes");
+    let containers = scheduler.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten();
+    for container in containers.filter_map(Value::as_object_mut) {
+        let unwanted: &[&str] = match container.get("name").and_then(Value::as_str) {
+            Some("tokenizer") => &TOKENIZER_FIELDS,
+            Some("main") => &["command"],
+            _ => &[],
+        };
+        container.retain(|field, _| !unwanted.contains(&field.as_str()));
+        drop_tokenizer_volumes(container, "volumeMounts");
+    }
+    spec
+}
+
+fn drop_tokenizer_volumes(parent: &mut Map<String, Value>, list: &str) {
+    if let Some(Value::Array(items)) = parent.get_mut(list) {
+        items.retain(|item| !TOKENIZER_VOLUMES.iter().any(|name| item["name"] == *name));
+        if items.is_empty() {
+            parent.remove(list);
+        }
+    }
+}

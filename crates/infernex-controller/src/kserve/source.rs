@@ -1,0 +1,69 @@
+//! What an LLMInferenceService says about its stack.
+
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+use slipway_api::InferNexService;
+
+use crate::kinds::{Names, Whole};
+
+pub(crate) const RUNTIME: (&str, &str) = ("infernex.io/runtime", "true");
+pub(crate) const DISABLED: &str = "infernex.io/disabled-components";
+pub(crate) const STOP: &str = "serving.kserve.io/stop";
+/// Says that the stop is ours, and lasts only until the presets are trimmed.
+pub(super) const HELD: &str = "slipway.aiinfra.example.com/held-for-presets";
+/// KServe reads any letter case. A user who stops the service meanwhile writes `true`, and that stays.
+pub(super) const OUR_STOP: &str = "TRUE";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Source {
+    /// It has our label, and is not being deleted.
+    pub wants_a_stack: bool,
+    pub is_stopped: bool,
+    pub is_held: bool,
+    pub disabled: Vec<String>,
+    pub has_prefill: bool,
+    pub base_refs: Vec<String>,
+}
+
+impl Source {
+    pub(crate) fn of<N: Names>(source: &Whole<N>) -> Self {
+        let annotation = |name: &str| source.annotations().get(name).map_or("", |value| value.trim());
+        let is_held = source.annotations().contains_key(HELD);
+        let base_refs = source.spec["baseRefs"].as_array().into_iter().flatten();
+        Self {
+            wants_a_stack: source.labels().get(RUNTIME.0).is_some_and(|value| value == RUNTIME.1)
+                && source.metadata.deletion_timestamp.is_none(),
+            is_stopped: annotation(STOP).eq_ignore_ascii_case("true")
+                && !(is_held && annotation(STOP) == OUR_STOP),
+            is_held,
+            disabled: annotation(DISABLED)
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(String::from)
+                .collect(),
+            has_prefill: has_prefill(source),
+            base_refs: base_refs.filter_map(|it| it["name"].as_str()).map(String::from).collect(),
+        }
+    }
+}
+
+/// Of a service or a config.
+pub(crate) fn has_prefill<N>(object: &Whole<N>) -> bool {
+    !object.spec["prefill"].is_null()
+}
+
+/// The InferNexService that a source gets. Users may add to it, so it is made and let go.
+pub(crate) fn linked_service<N: Names>(source: &Whole<N>) -> Value {
+    let (api_version, kind, name) = (Whole::<N>::api_version(&()), Whole::<N>::kind(&()), source.name_any());
+    let mut service = json!({
+        "apiVersion": InferNexService::api_version(&()),
+        "kind": InferNexService::kind(&()),
+        "metadata": { "name": name, "namespace": source.namespace(), "labels": { RUNTIME.0: RUNTIME.1 } },
+        "spec": { "sourceRef": { "apiVersion": api_version, "kind": kind, "name": name, "namespace": source.namespace() } },
+    });
+    if let Some(uid) = source.uid() {
+        service["metadata"]["ownerReferences"] = json!([{ "apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true }]);
+    }
+    service
+}

@@ -1,0 +1,101 @@
+//! Refuses at `kubectl apply` what the status would report.
+
+use std::sync::Arc;
+
+use kube::{Api, Client};
+use serde::Deserialize;
+use serde_json::json;
+use slipway_api::infernex::InferNexServiceSpec;
+use slipway_api::{InferNexService, InferNexServiceConfig};
+use slipway_reconcile::{Admission, Key, Problem, Review, Setup, Webhook};
+
+use super::configs::{self, Config, Shelf};
+use super::settings::StackSettings;
+use super::stack::Stack;
+use super::{check_config, link, template};
+
+/// Blocks that a service must switch on or off in so many words, since an empty one could mean either.
+const SWITCHED: [&str; 9] = [
+    "intelligentGatewayRouting.router",
+    "components.cacheIndexer",
+    "components.mooncake",
+    "components.pdOrchestrator.elasticScaler",
+    "components.pdOrchestrator.tidal",
+    "components.pdOrchestrator.resourceScalingGroup",
+    "components.eagleEye.hardwareMonitor",
+    "components.eagleEye.hardwareDiagnosis",
+    "components.eagleEye.networkPerformanceExporter",
+];
+
+pub(super) fn declare(settings: Arc<StackSettings>, setup: &mut Setup<'_>) {
+    let services =
+        Webhook::validating::<InferNexService>("/validate-infernex-infernex-io-v1alpha1-infernexservice");
+    setup.admits(services, move |client, review| review_service(client, review, settings.clone()));
+    let configs = Webhook::validating::<InferNexServiceConfig>(
+        "/validate-infernex-infernex-io-v1alpha1-infernexserviceconfig",
+    );
+    setup.admits(configs, |_, review| async move {
+        answer(new_spec(&review).map_or(Ok(()), |spec| check_config(&spec)))
+    });
+}
+
+/// `None` for a write that must go through whatever the spec is: a label's, a finalizer's or a deletion's.
+fn new_spec(Review { object, old, .. }: &Review) -> Option<InferNexServiceSpec> {
+    let is_unchanged = old.as_ref().is_some_and(|old| old["spec"] == object["spec"]);
+    InferNexServiceSpec::deserialize(&object["spec"])
+        .ok()
+        .filter(|_| !is_unchanged && object["metadata"]["deletionTimestamp"].is_null())
+}
+
+fn answer(checked: Result<(), Problem>) -> Admission {
+    checked.map_or_else(Admission::Refuse, |()| Admission::Accept)
+}
+
+async fn review_service(client: Client, review: Review, settings: Arc<StackSettings>) -> Admission {
+    let Some(spec) = new_spec(&review) else { return Admission::Accept };
+    if let Some(source) = &spec.source_ref {
+        return answer(link::check(source, &review.namespace).and_then(|()| template::check_all(&spec)));
+    }
+    // Not from a cache, since a config is often applied a moment before its service.
+    let Ok(shelf) = fetch(client, &spec, settings.config_namespaces(&review.namespace)).await else {
+        return Admission::Accept;
+    };
+    let key = Key::new(&review.namespace, review.object["metadata"]["name"].as_str().unwrap_or_default());
+    answer(
+        check_switches(&spec)
+            .and_then(|()| Stack::new(&key, shelf.merge(&spec, None, &[])?, None, &settings).map(drop)),
+    )
+}
+
+async fn fetch(client: Client, spec: &InferNexServiceSpec, namespaces: Vec<String>) -> kube::Result<Shelf> {
+    let mut shelf = Shelf { found: Vec::new(), searched: namespaces.join(" or ") };
+    let is_a_name = |name: &String| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+    };
+    for name in configs::names(spec).filter(is_a_name) {
+        for namespace in &namespaces {
+            if let Some(config) =
+                Api::<InferNexServiceConfig>::namespaced(client.clone(), namespace).get_opt(&name).await?
+            {
+                shelf.found.push(Config { key: Key::new(namespace, &name), spec: Arc::new(config.spec.0) });
+                break;
+            }
+        }
+    }
+    Ok(shelf)
+}
+
+fn check_switches(spec: &InferNexServiceSpec) -> Result<(), Problem> {
+    let spec = json!(spec);
+    let is_silent = |path: &&str| {
+        let block = path.split('.').fold(&spec, |block, name| &block[name]);
+        block.is_object() && block["enabled"].is_null()
+    };
+    SWITCHED.into_iter().find(is_silent).map_or(Ok(()), |path| {
+        Err(template::invalid(
+            format!("spec.{path}.enabled is missing"),
+            "set it to true or false, or remove the block",
+        ))
+    })
+}

@@ -1,0 +1,194 @@
+//! Finds a service's configs and merges them, for the controller, the webhook and `render` alike.
+
+use std::sync::Arc;
+
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde_json::json;
+use slipway_api::InferNexServiceConfig;
+use slipway_api::infernex::{InferNexServiceConfigSpec, InferNexServiceSpec};
+use slipway_reconcile::{Key, Problem, Waker};
+
+use super::merge::{Fill, has_container};
+use super::template;
+
+const MOST_BASE_REFS: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Mode {
+    #[default]
+    Aggregate,
+    Split,
+}
+
+impl Mode {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Aggregate => "aggregate",
+            Self::Split => "pd",
+        }
+    }
+
+    fn of(spec: &InferNexServiceSpec) -> Self {
+        let prefill = spec.engine.as_ref().and_then(|engine| engine.prefill.as_ref()?.template.as_ref());
+        if prefill.is_some_and(has_container) { Self::Split } else { Self::Aggregate }
+    }
+
+    fn default_config(self) -> String {
+        format!("infernex-default-{}-template", self.name())
+    }
+}
+
+pub(super) struct Config {
+    pub key: Key,
+    pub spec: Arc<InferNexServiceSpec>,
+}
+
+/// The names that [`merge`] may ask for.
+pub(super) fn names(spec: &InferNexServiceSpec) -> impl Iterator<Item = String> {
+    let named = spec.base_refs.iter().flatten().take(MOST_BASE_REFS).map(|it| it.name.trim().to_owned());
+    named.filter(|name| !name.is_empty()).chain([Mode::Aggregate, Mode::Split].map(Mode::default_config))
+}
+
+pub(super) struct Merged {
+    pub spec: InferNexServiceSpec,
+    pub mode: Mode,
+    /// Each as `namespace/name`.
+    pub configs: Vec<String>,
+    /// What a config says in vain.
+    pub ignored: Vec<String>,
+}
+
+/// The configs that were found, and where they were looked for.
+#[derive(Default)]
+pub(super) struct Shelf {
+    pub found: Vec<Config>,
+    pub searched: String,
+}
+
+impl Shelf {
+    /// `linked` is the mode that a source gives. `before` are the configs of the last merge.
+    pub(super) fn merge(
+        &self,
+        own: &InferNexServiceSpec,
+        linked: Option<Mode>,
+        before: &[String],
+    ) -> Result<Merged, Problem> {
+        template::check_all(own)?;
+        let base_refs = own.base_refs.as_deref().unwrap_or_default();
+        if base_refs.len() > MOST_BASE_REFS {
+            return Err(template::invalid(
+                format!("spec.baseRefs has more than {MOST_BASE_REFS} entries"),
+                "combine some of the configs",
+            ));
+        }
+        let mut merged =
+            Merged { spec: own.clone(), mode: Mode::Aggregate, configs: Vec::new(), ignored: Vec::new() };
+        for (index, name) in
+            base_refs.iter().map(|it| it.name.trim()).enumerate().filter(|(_, name)| !name.is_empty())
+        {
+            let missing = || {
+                let evidence = format!(
+                    "spec.baseRefs[{index}] names the InferNexServiceConfig {name}, which is not in {}",
+                    self.searched
+                );
+                Problem::new("ConfigNotFound", evidence, "create it, or correct the name")
+            };
+            let is_a_default =
+                [Mode::Aggregate, Mode::Split].iter().any(|mode| mode.default_config() == name);
+            match self.get(name) {
+                Some(config) => merged.take_in(config)?,
+                None if is_a_default => self.take_default(&mut merged, name, before)?,
+                None => return Err(missing()),
+            }
+        }
+        let default = linked.unwrap_or(Mode::of(&merged.spec)).default_config();
+        self.take_default(&mut merged, &default, before)?;
+        merged.mode = linked.unwrap_or(Mode::of(&merged.spec));
+        Ok(merged)
+    }
+
+    fn take_default(&self, merged: &mut Merged, name: &str, before: &[String]) -> Result<(), Problem> {
+        match (self.get(name), before.iter().find(|key| key.ends_with(&format!("/{name}")))) {
+            (Some(config), _) => merged.take_in(config),
+            // It may have said more than ours does, and a running stack must not lose that by a slip.
+            (None, Some(gone)) => Err(Problem::new(
+                "ConfigNotFound",
+                format!(
+                    "the default InferNexServiceConfig {gone}, which this service uses, has been deleted"
+                ),
+                "create it again; for the one that Slipway ships, restart the controller",
+            )),
+            (None, None) => {
+                merged.spec.fill(&shipped_default());
+                Ok(())
+            }
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<&Config> {
+        self.found.iter().find(|config| config.key.name() == name)
+    }
+}
+
+impl Merged {
+    fn take_in(&mut self, Config { key, spec }: &Config) -> Result<(), Problem> {
+        template::check_all(spec).map_err(|problem| {
+            template::invalid(format!("{}, in the config {key}", problem.evidence()), problem.fix())
+        })?;
+        self.spec.fill(spec);
+        let unheard = [
+            ("baseRefs", spec.base_refs.iter().flatten().next().is_some()),
+            ("sourceRef", spec.source_ref.is_some()),
+        ];
+        self.ignored.extend(
+            unheard
+                .iter()
+                .filter(|(_, is_set)| *is_set)
+                .map(|(field, _)| format!("spec.{field} in the config {key}")),
+        );
+        if !self.configs.contains(&key.to_string()) {
+            self.configs.push(key.to_string());
+        }
+        Ok(())
+    }
+}
+
+/// It names no image, so that the administrator's flags decide those.
+fn shipped_default() -> InferNexServiceSpec {
+    let (on, off) = (json!({ "enabled": true }), json!({ "enabled": false }));
+    let spec = json!({
+        "intelligentGatewayRouting": { "router": off },
+        "components": {
+            "cacheIndexer": on,
+            "mooncake": on,
+            "pdOrchestrator": { "elasticScaler": on, "tidal": on, "resourceScalingGroup": on },
+            "eagleEye": { "hardwareMonitor": off, "hardwareDiagnosis": off, "networkPerformanceExporter": off },
+        },
+    });
+    serde_json::from_value(spec).expect("the default is a spec")
+}
+
+/// Stores the defaults for administrators to edit, if they are missing. Stacks run without them too.
+pub(super) async fn ship_defaults(client: Client, waker: Waker, namespace: Option<String>) {
+    waker.leading().await;
+    for (namespace, name) in
+        namespace.iter().flat_map(|it| [Mode::Aggregate, Mode::Split].map(|mode| (it, mode.default_config())))
+    {
+        let configs: Api<InferNexServiceConfig> = Api::namespaced(client.clone(), namespace);
+        let stored = match configs.get_metadata_opt(&name).await {
+            Ok(None) => configs
+                .create(
+                    &PostParams::default(),
+                    &InferNexServiceConfig::new(&name, InferNexServiceConfigSpec(shipped_default())),
+                )
+                .await
+                .map(drop),
+            other => other.map(drop),
+        };
+        if let Err(error) = stored {
+            tracing::info!(%error, "the default config {name} is not stored; going on with the built-in one");
+        }
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,74 @@
+//! The InferNexService controller. `configs` and `merge` give one spec, `stack` checks it, `plan` has a
+//! file for each sort of child, and `status` says how things stand.
+
+mod admission;
+mod component;
+mod configs;
+mod gather;
+mod link;
+mod merge;
+mod naming;
+mod offline;
+mod plan;
+mod settings;
+mod stack;
+mod status;
+mod template;
+#[cfg(test)]
+mod tests;
+mod troubles;
+mod views;
+
+pub use offline::{Given, render};
+pub use settings::StackSettings;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use slipway_api::infernex::{InferNexServiceSpec, InferNexServiceStatus};
+use slipway_api::{InferNexService, InferNexServiceConfig};
+use slipway_reconcile::{
+    Context, Controller, Error, Outcome, Plan, Predecessor, Problem, Report, Setup, async_trait,
+};
+
+use gather::{Seen, Sources};
+
+/// What can be known to be wrong with a config before it is merged.
+pub fn check_config(config: &InferNexServiceSpec) -> Result<(), Problem> {
+    template::check_all(config)
+}
+
+pub(crate) struct ServiceController(Sources);
+
+impl ServiceController {
+    pub(crate) fn declare(settings: Arc<StackSettings>, setup: &mut Setup<'_>) -> Self {
+        let namespace = settings.template_namespace();
+        setup.creates::<InferNexServiceConfig>();
+        setup.server(|client, waker| configs::ship_defaults(client, waker, namespace));
+        admission::declare(settings.clone(), setup);
+        Self(Sources::declare(settings, setup))
+    }
+}
+
+#[async_trait]
+impl Controller for ServiceController {
+    type Object = InferNexService;
+    type Seen = Seen;
+    type Status = InferNexServiceStatus;
+
+    const NAME: &'static str = "infernexservice-controller";
+    const PREDECESSOR: Option<Predecessor> =
+        Some(Predecessor::new("infernex.infernex.io/infernexservice", component::OWNER));
+
+    async fn gather(&self, service: &InferNexService, context: &Context) -> Result<Seen, Error> {
+        self.0.gather(service, context).await
+    }
+
+    fn plan(service: &InferNexService, seen: &Seen, now: Timestamp) -> Result<Plan, Problem> {
+        plan::plan(service, seen, now)
+    }
+
+    fn report(service: &InferNexService, seen: &Seen, outcome: &Outcome) -> Report<InferNexServiceStatus> {
+        status::report(service, seen, outcome)
+    }
+}

@@ -1,0 +1,41 @@
+//! Mooncake's master and its metadata store.
+
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use serde_json::json;
+use slipway_api::infernex::OpenObject;
+use slipway_engine::parts;
+
+pub(super) const MASTER_SERVICE_PORT: i32 = 30089;
+pub(super) const REDIS_PORT: i32 = 6379;
+const REDIS_USER: i64 = 999;
+
+/// Ascend's build links to the driver, which a pod with no NPU lacks; the toolkit's `devlib` has stubs of it.
+const LAUNCH: &str = r#"toolkit=/usr/local/Ascend/ascend-toolkit
+[ ! -f "$toolkit/set_env.sh" ] || . "$toolkit/set_env.sh"
+export LD_LIBRARY_PATH="/usr/local/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$toolkit/latest/$(uname -m)-linux/devlib"
+exec mooncake_master "$@"
+"#;
+
+/// The last layer of the master's template.
+pub(in crate::service) fn master(image: &str) -> OpenObject {
+    let container = Container {
+        command: parts::words(["/bin/bash", "-c", LAUNCH, "mooncake_master"]),
+        args: parts::words(
+            "--port 50051 --metrics_port 9003 --eviction_high_watermark_ratio 0.9 --eviction_ratio 0.1"
+                .split(' '),
+        ),
+        ..parts::container("mooncake-master", image, &[("rpc", 50051), ("http", 9003)])
+    };
+    let pod = PodSpec {
+        containers: vec![container],
+        automount_service_account_token: Some(false),
+        ..PodSpec::default()
+    };
+    OpenObject([("spec".to_owned(), json!(pod))].into_iter().collect())
+}
+
+pub(super) fn metadata(image: &str) -> PodSpec {
+    let mut container = parts::container("mooncake-metadata", image, &[("", REDIS_PORT)]);
+    container.ports.iter_mut().flatten().for_each(|port| port.name = None);
+    PodSpec { automount_service_account_token: Some(false), ..parts::restricted(container, Some(REDIS_USER)) }
+}

@@ -1,0 +1,359 @@
+//! A merged spec, checked, as the list of what runs.
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use serde_json::{Value, json};
+use slipway_api::infernex::{
+    Components, Engine, EngineRole, InferNexServiceSpec, MadeOrReferred, OpenObject, Routing, Switch,
+};
+use slipway_reconcile::{Key, Problem};
+
+use super::component::{Component, ORCHESTRATORS, is_called};
+use super::configs::{Merged, Mode};
+use super::merge::{Fill, has_container};
+use super::plan::mooncake;
+use super::settings::StackSettings;
+use super::template::{self, invalid, named_port};
+use crate::kserve::{DISABLED, Source};
+
+const ROUTING: &str = "spec.intelligentGatewayRouting";
+
+pub(super) struct Stack {
+    pub namespace: String,
+    pub name: String,
+    pub mode: Mode,
+    /// The LLMInferenceService whose engines it serves beside.
+    pub source: Option<String>,
+    pub units: Vec<Unit>,
+    pub has_orchestrator: bool,
+    /// While the router is on.
+    pub routing: Option<Routing>,
+    pub configs: Vec<String>,
+    pub ignored: Vec<String>,
+}
+
+/// One workload.
+pub(super) struct Unit {
+    pub component: Component,
+    /// `None` leaves the count to scalers.
+    pub replicas: Option<i32>,
+    pub service_port: Option<i32>,
+    /// Nodes in a group. Above 1 it is a LeaderWorkerSet.
+    pub size: i32,
+    /// `None` where the pod is all ours.
+    pub template: Option<Given>,
+    pub worker: Option<Given>,
+}
+
+pub(super) struct Given {
+    pub pod: PodTemplateSpec,
+    /// What the user said, in canonical form.
+    pub said: Value,
+}
+
+impl Stack {
+    pub(super) fn new(
+        key: &Key,
+        merged: Merged,
+        source: Option<&Source>,
+        settings: &StackSettings,
+    ) -> Result<Self, Problem> {
+        let Merged { spec, mode, configs, ignored } = merged;
+        let mut stack = Self {
+            namespace: key.namespace().to_owned(),
+            name: key.name().to_owned(),
+            mode,
+            source: spec.source_ref.as_ref().map(|source| source.name.clone()),
+            units: Vec::new(),
+            has_orchestrator: false,
+            routing: None,
+            configs,
+            ignored,
+        };
+        stack.note_ignored(&spec);
+        if stack.source.is_none() {
+            stack.add_engines(&spec.engine.unwrap_or_default())?;
+        }
+        stack.units.extend((mode == Mode::Split).then(|| Unit::ours(Component::Proxy)));
+        if stack.source.is_none() {
+            stack.add_router(spec.intelligent_gateway_routing.unwrap_or_default())?;
+        }
+        stack.add_components(spec.components.unwrap_or_default(), settings)?;
+        if let Some(source) = source {
+            stack.obey(source);
+        }
+        super::naming::check(&stack)?;
+        Ok(stack)
+    }
+
+    pub(super) fn unit(&self, component: Component) -> Option<&Unit> {
+        self.units.iter().find(|unit| unit.component == component)
+    }
+
+    /// The engine that answers: the aggregated one, or decode.
+    pub(super) fn front(&self) -> Option<&Unit> {
+        self.unit(Component::Aggregate).or(self.unit(Component::Decode))
+    }
+
+    /// The name by which its engines' pods are labelled.
+    pub(super) fn group(&self) -> &str {
+        self.source.as_deref().unwrap_or(&self.name)
+    }
+
+    fn note_ignored(&mut self, spec: &InferNexServiceSpec) {
+        let routing = spec.intelligent_gateway_routing.as_ref();
+        let is_routed = routing.and_then(|it| it.router.as_ref()).is_some_and(|router| is_on(router.enabled));
+        let has_objects = routing
+            .is_some_and(|it| it.gateway.is_some() || it.http_route.is_some() || it.inference_pool.is_some());
+        let is_linked = self.source.is_some();
+        let has_prefill = spec.engine.as_ref().is_some_and(|engine| engine.prefill.is_some());
+        let unheard = [
+            (spec.model.is_some(), "spec.model, as the engines load what their templates say"),
+            (is_linked && spec.engine.is_some(), "spec.engine, as KServe runs the engines"),
+            (
+                is_linked && (is_routed || has_objects),
+                "spec.intelligentGatewayRouting, as KServe does the routing",
+            ),
+            (
+                !is_linked && has_objects && !is_routed,
+                "the gateway, httpRoute and inferencePool, as the router is off",
+            ),
+            (
+                !is_linked && has_prefill && self.mode == Mode::Aggregate,
+                "spec.engine.prefill, as its template has no container",
+            ),
+        ];
+        self.ignored.extend(unheard.into_iter().filter(|(holds, _)| *holds).map(|(_, what)| what.to_owned()));
+    }
+
+    fn add_engines(&mut self, engine: &Engine) -> Result<(), Problem> {
+        match engine.prefill.as_ref().filter(|_| self.mode == Mode::Split) {
+            Some(prefill) => self.units.extend([
+                Unit::engine(Component::Prefill, prefill)?,
+                Unit::engine(Component::Decode, &engine.main)?,
+            ]),
+            None => self.units.push(Unit::engine(Component::Aggregate, &engine.main)?),
+        }
+        Ok(())
+    }
+
+    fn add_router(&mut self, routing: Routing) -> Result<(), Problem> {
+        let Some(router) = routing.router.as_ref().filter(|router| is_on(router.enabled)) else {
+            return Ok(());
+        };
+        for (name, object) in [
+            ("gateway", &routing.gateway),
+            ("httpRoute", &routing.http_route),
+            ("inferencePool", &routing.inference_pool),
+        ] {
+            check_choice(&format!("{ROUTING}.{name}"), object.as_ref())?;
+        }
+        let field = format!("{ROUTING}.router");
+        let template = router
+            .template
+            .as_ref()
+            .map(|it| Given::new(it, Component::Router, &format!("{field}.template")))
+            .transpose()?;
+        if let Some(Given { pod, .. }) = &template {
+            let main =
+                pod.spec.iter().flat_map(|pod| &pod.containers).find(|container| container.name == "main");
+            main.and_then(|main| named_port(main, &["grpc"])).ok_or_else(|| {
+                invalid(
+                    format!("{field}.template has no container main with a port grpc"),
+                    "name the picker's container and port so, or remove the template to run slipway-router",
+                )
+            })?;
+        }
+        self.units.push(Unit {
+            template,
+            ..Unit::sized(Component::Router, &field, router.replicas, router.service_port)?
+        });
+        self.routing = Some(routing);
+        Ok(())
+    }
+
+    fn add_components(&mut self, components: Components, settings: &StackSettings) -> Result<(), Problem> {
+        if let Some(indexer) = components.cache_indexer.filter(|it| is_on(it.enabled)) {
+            self.units.push(Unit::sized(
+                Component::CacheIndexer,
+                "spec.components.cacheIndexer",
+                indexer.replicas,
+                None,
+            )?);
+        }
+        if let Some(mooncake) = components.mooncake.filter(|it| is_on(it.enabled)) {
+            let (master, field) = (mooncake.master.unwrap_or_default(), "spec.components.mooncake.master");
+            let said = template::canonical(&json!(master.template));
+            let mut whole = master.template.unwrap_or_default();
+            whole.fill(&mooncake::master(&settings.images.mooncake_master));
+            let template = Some(Given {
+                said,
+                ..Given::new(&whole, Component::MooncakeMaster, &format!("{field}.template"))?
+            });
+            self.units.push(Unit {
+                template,
+                ..Unit::sized(Component::MooncakeMaster, field, master.replicas, master.service_port)?
+            });
+            self.units.push(Unit::ours(Component::MooncakeMetadata));
+        }
+
+        let is_switched_on = |switch: &Option<Switch>| switch.as_ref().is_some_and(|it| is_on(it.enabled));
+        let scalers = components.pd_orchestrator.unwrap_or_default();
+        let scalers = [scalers.elastic_scaler, scalers.tidal, scalers.resource_scaling_group];
+        self.has_orchestrator = scalers.iter().any(is_switched_on);
+        if scalers.iter().flatten().any(|switch| !is_on(switch.enabled)) {
+            self.ignored.push(
+                "turning spec.components.pdOrchestrator off, as the controller serves every scaler"
+                    .to_owned(),
+            );
+        }
+        let eye = components.eagle_eye.unwrap_or_default();
+        let monitors = [
+            (Component::HardwareMonitor, eye.hardware_monitor),
+            (Component::HardwareDiagnosis, eye.hardware_diagnosis),
+            (Component::NetworkExporter, eye.network_performance_exporter),
+        ];
+        self.units.extend(
+            monitors
+                .into_iter()
+                .filter(|(_, switch)| is_switched_on(switch))
+                .map(|(component, _)| Unit::ours(component)),
+        );
+        Ok(())
+    }
+
+    fn obey(&mut self, source: &Source) {
+        let runs =
+            |name: &str| !source.is_stopped && !source.disabled.iter().any(|word| is_called(name, word));
+        self.units.retain(|unit| runs(unit.component.name()));
+        self.has_orchestrator &= ORCHESTRATORS.into_iter().any(runs);
+        let known = || Component::ALL.into_iter().map(Component::name).chain(ORCHESTRATORS);
+        let unknown = source.disabled.iter().filter(|word| !known().any(|name| is_called(name, word)));
+        self.ignored
+            .extend(unknown.map(|word| format!("{word:.63} in {DISABLED}, which names no component")));
+    }
+}
+
+/// A block that no layer gave an `enabled` is on.
+fn is_on(enabled: Option<bool>) -> bool {
+    enabled != Some(false)
+}
+
+fn check_choice(field: &str, object: Option<&MadeOrReferred>) -> Result<(), Problem> {
+    match object.map_or((None, None), |it| (it.reference.as_ref(), it.spec.as_ref())) {
+        (Some(_), Some(_)) => Err(invalid(
+            format!("{field} has both ref and spec, counting its configs"),
+            "keep ref to use an object that exists, or spec to have one made",
+        )),
+        (Some(reference), _) if reference.name.trim().is_empty() => {
+            Err(invalid(format!("{field}.ref.name is empty"), "name the object, or remove ref"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Unit {
+    fn ours(component: Component) -> Self {
+        Self { component, replicas: Some(1), service_port: None, size: 1, template: None, worker: None }
+    }
+
+    fn sized(
+        component: Component,
+        field: &str,
+        replicas: Option<i32>,
+        service_port: Option<i32>,
+    ) -> Result<Self, Problem> {
+        if service_port.is_some_and(|port| port > u16::MAX.into()) {
+            return Err(invalid(
+                format!("{field}.servicePort is not a port"),
+                "give 1 to 65535, or leave it out",
+            ));
+        }
+        // InferNex Bridge takes a negative number for unset too.
+        let set = |number: Option<i32>| number.filter(|number| *number > 0);
+        Ok(Self {
+            replicas: set(replicas).or(Some(1)),
+            service_port: set(service_port),
+            ..Self::ours(component)
+        })
+    }
+
+    fn engine(component: Component, role: &EngineRole) -> Result<Self, Problem> {
+        let field = component.field().unwrap_or_default();
+        let template =
+            Given::new(&role.template.clone().unwrap_or_default(), component, &format!("{field}.template"))?;
+        if role.replicas.is_some_and(|count| count < 0) {
+            return Err(invalid(
+                format!("{field}.replicas is negative"),
+                "give 0 or more, or leave it out for scalers to set",
+            ));
+        }
+        let (ranks, local) =
+            (role.data_parallel_size.unwrap_or(1), role.data_parallel_size_local.unwrap_or(1));
+        if ranks < 1 || local < 1 || ranks % local != 0 {
+            let evidence = format!(
+                "{field}.dataParallelSize is {ranks}, which dataParallelSizeLocal, {local}, does not divide"
+            );
+            return Err(invalid(
+                evidence,
+                "make dataParallelSize the number of nodes times dataParallelSizeLocal",
+            ));
+        }
+        let worker = role.worker.as_ref().filter(|worker| has_container(worker));
+        if worker.is_some() && ranks == local {
+            let evidence = format!(
+                "{field}.worker is set, but dataParallelSize / dataParallelSizeLocal is 1, so there is no second node"
+            );
+            return Err(invalid(evidence, "raise dataParallelSize, or remove worker"));
+        }
+        let worker =
+            worker.map(|worker| Given::new(worker, component, &format!("{field}.worker"))).transpose()?;
+        Ok(Self {
+            replicas: role.replicas,
+            size: ranks / local,
+            template: Some(template),
+            worker,
+            ..Self::ours(component)
+        })
+    }
+}
+
+impl Given {
+    fn new(written: &OpenObject, component: Component, field: &str) -> Result<Self, Problem> {
+        let mut pod = template::read(written, field)?;
+        let containers = &mut pod.spec.get_or_insert_default().containers;
+        let count = containers.len();
+        if count == 0 {
+            return Err(invalid(
+                format!("{field} has no container"),
+                "give it spec.containers, here or in a config that spec.baseRefs names",
+            ));
+        }
+        for (index, container) in containers.iter_mut().enumerate() {
+            if container.image.as_deref().is_none_or(|image| image.trim().is_empty()) {
+                return Err(invalid(
+                    format!("{field}.spec.containers[{index}] has no image"),
+                    "give it one, here or at the same position in a config",
+                ));
+            }
+            if container
+                .ports
+                .iter()
+                .flatten()
+                .any(|port| !(1..=u16::MAX.into()).contains(&port.container_port))
+            {
+                return Err(invalid(
+                    format!("{field}.spec.containers[{index}].ports has a containerPort that is not a port"),
+                    "give 1 to 65535",
+                ));
+            }
+            if container.name.trim().is_empty() {
+                container.name = if count == 1 {
+                    component.name().to_owned()
+                } else {
+                    format!("{}-{index}", component.name())
+                };
+            }
+        }
+        Ok(Self { pod, said: template::canonical(&json!(written)) })
+    }
+}

@@ -1,0 +1,265 @@
+//! How a stack stands. InferNex Bridge's conditions and reasons are all kept.
+
+mod routing;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+use slipway_api::InferNexService;
+use slipway_api::infernex::{ComponentStatus, ComponentStatuses, InferNexServiceStatus};
+use slipway_reconcile::{Child, ChildOutcome, Conditions, Outcome, Problem, Report, State};
+
+use super::component::{Component, Part};
+use super::gather::Seen;
+use super::plan::{self, services, workload};
+use super::stack::Stack;
+use crate::fields_ignored;
+use crate::kserve::STOP;
+
+const ALL_READY: &str = "AllManagedResourcesReady";
+const KSERVES: &str = "SourceRefManagedByLLMInferenceService";
+
+pub(super) fn report(
+    service: &InferNexService,
+    seen: &Seen,
+    outcome: &Outcome,
+) -> Report<InferNexServiceStatus> {
+    let stack = seen.stack.as_ref().ok();
+    let mut notes = Notes::default();
+    let parts = parts(seen, outcome, &mut notes);
+    let routing = match stack {
+        _ if service.spec.source_ref.is_some() => State::Fine(KSERVES, "KServe does the routing".to_owned()),
+        Some(stack @ Stack { routing: Some(routing), .. }) => routing::state(stack, routing, seen, outcome),
+        Some(_) => State::Fine("RouterDisabled", "the router is off".to_owned()),
+        None => State::Unknown("SpecInvalid", "the routing is left as it was".to_owned()),
+    };
+    let is_held = seen.linked.as_ref().is_some_and(|linked| linked.source.is_held);
+    let held = is_held.then(|| {
+        State::Working(
+            "WaitingForPresets",
+            "KServe is held until its presets are trimmed; see the source's Events".to_owned(),
+        )
+    });
+    let named = parts.iter().map(|(part, state)| renamed(state, not_ready(*part)));
+    let sum = summary(named.chain(stack.map(|_| routing.clone())).chain(held).collect());
+
+    let is_stopped = seen.linked.as_ref().is_some_and(|linked| linked.source.is_stopped);
+    let all_ready = if is_stopped {
+        format!("nothing runs, as the source has {STOP}")
+    } else {
+        "all managed resources are ready".to_owned()
+    };
+    let available = match (&sum, stack) {
+        (Some(state), _) => state.clone(),
+        (None, None) if parts.is_empty() => State::Working("SpecInvalid", "nothing runs yet".to_owned()),
+        (None, _) => State::Fine(ALL_READY, all_ready.clone()),
+    };
+    let engine = parts.get(&Part::Engine);
+    let backend = match engine {
+        _ if service.spec.source_ref.is_some() => State::Fine(KSERVES, "KServe runs the engines".to_owned()),
+        None => State::Working("BackendNotConfigured", "there is no engine".to_owned()),
+        Some(state) if state.is_fine() => State::Fine("BackendConfigured", state.message()),
+        Some(state) => renamed(state, not_ready(Part::Engine)),
+    };
+    let validated = seen.stack.as_ref().map_or_else(
+        |problem| State::Stalled(problem.clone()),
+        |_| State::Fine("SpecValid", "the spec and its configs are valid".to_owned()),
+    );
+    let healthy = engine.map(|state| match state.problem() {
+        Some(_) => state.clone(),
+        None => State::Fine("NoFailureSeen", "no engine of the current spec has failed".to_owned()),
+    });
+
+    let mut conditions = Conditions::new(outcome)
+        .cause(sum)
+        .when_ready(ALL_READY, all_ready)
+        .note("SpecValidated", validated)
+        .note("BackendReady", backend)
+        .note("GatewayRoutingReady", routing)
+        .note("ComponentsReady", available.clone())
+        .note("Available", available);
+    let ignored = fields_ignored(stack.map_or(&[], |stack| &stack.ignored));
+    for (condition_type, state) in
+        [("EngineHealthy", healthy), ("FieldsIgnored", ignored)].into_iter().chain(notes.conditions(seen))
+    {
+        conditions =
+            state.into_iter().fold(conditions, |conditions, state| conditions.note(condition_type, state));
+    }
+
+    // What a stalled spec cannot tell stays as it was.
+    let mut status = service.status.clone().unwrap_or_default();
+    status.ready = Some(conditions.verdict().is_fine());
+    let has_orchestrator = stack
+        .map_or(status.components.as_ref().is_some_and(|it| it.pd_orchestrator.is_some()), |stack| {
+            stack.has_orchestrator
+        });
+    status.components =
+        Some(components(&parts, has_orchestrator)).filter(|it| *it != ComponentStatuses::default());
+    if let Some(stack) = stack {
+        (status.mode, status.url, status.configs) =
+            (Some(stack.mode.name().to_owned()), url(stack), stack.configs.clone());
+    }
+    Report::new(status, conditions)
+}
+
+/// Those that the spec asks for or, while it is invalid, those that run.
+fn parts(seen: &Seen, outcome: &Outcome, notes: &mut Notes) -> BTreeMap<Part, State> {
+    let live = |component, shape| (component, workloads::state(component, shape, seen, outcome.now()));
+    let states: Vec<(Component, State)> = match &seen.stack {
+        Err(_) => seen.workloads.iter().map(|(component, shape, _)| live(*component, *shape)).collect(),
+        Ok(stack) => {
+            let of_unit = |unit| {
+                let children = plan::children(stack, unit, seen);
+                notes.take(unit.component, &children, outcome);
+                failed(&children, outcome).map_or_else(
+                    || live(unit.component, workload::shape(unit)),
+                    |state| (unit.component, state),
+                )
+            };
+            stack.units.iter().map(of_unit).collect()
+        }
+    };
+    let of_part = |part: Part| {
+        let own = || states.iter().filter(|(component, _)| component.part() == part).map(|(_, state)| state);
+        (
+            part,
+            worst(own().cloned()).unwrap_or_else(|| {
+                State::Fine("Ready", own().map(State::message).collect::<Vec<_>>().join("; "))
+            }),
+        )
+    };
+    states.iter().map(|(component, _)| of_part(component.part())).collect()
+}
+
+fn failed<'a>(children: impl IntoIterator<Item = &'a Child>, outcome: &Outcome) -> Option<State> {
+    worst(children.into_iter().filter_map(|child| match outcome.of(child)? {
+        ChildOutcome::Failed(state) => Some(state.clone()),
+        _ => None,
+    }))
+}
+
+/// The first stall, else the first other problem, else the first that is not fine.
+fn worst(states: impl IntoIterator<Item = State>) -> Option<State> {
+    states
+        .into_iter()
+        .filter(|state| !state.is_fine())
+        .min_by_key(|state| (!matches!(state, State::Stalled(_)), state.problem().is_none()))
+}
+
+/// It has the reason of the first that is not ready, and tells also of a later one that needs mending.
+fn summary(states: Vec<State>) -> Option<State> {
+    let first = states.iter().find(|state| !state.is_fine())?.clone();
+    let gravest = worst(states).filter(|gravest| *gravest != first);
+    let Some((gravest, problem)) = gravest.as_ref().and_then(|state| Some((state, state.problem()?))) else {
+        return Some(first);
+    };
+    let so_far = first.problem().map_or_else(|| first.message(), |it| it.evidence().to_owned());
+    Some(with_problem(
+        gravest,
+        Problem::new(
+            first.reason().to_owned(),
+            format!("{so_far:.240}. Also, {}", problem.evidence()),
+            problem.fix(),
+        ),
+    ))
+}
+
+/// Under the reason that scripts know. The more telling one goes before the evidence.
+fn renamed(state: &State, reason: &'static str) -> State {
+    match state.problem() {
+        Some(problem) if problem.reason() == reason => state.clone(),
+        Some(problem) => with_problem(
+            state,
+            Problem::new(reason, format!("{}: {}", problem.reason(), problem.evidence()), problem.fix()),
+        ),
+        None if state.is_fine() => state.clone(),
+        None => State::Working(reason, state.message()),
+    }
+}
+
+fn with_problem(like: &State, problem: Problem) -> State {
+    if matches!(like, State::Stalled(_)) { State::Stalled(problem) } else { State::Waiting(problem) }
+}
+
+fn not_ready(part: Part) -> &'static str {
+    match part {
+        Part::Engine => "InferenceBackendNotReady",
+        Part::Proxy => "ProxyServerNotReady",
+        Part::Router => "HermesRouterNotReady",
+        Part::CacheIndexer => "CacheIndexerNotReady",
+        Part::Mooncake => "MooncakeNotReady",
+        Part::EagleEye => "EagleEyeNotReady",
+    }
+}
+
+fn components(parts: &BTreeMap<Part, State>, has_orchestrator: bool) -> ComponentStatuses {
+    let status = |state: &State| {
+        let mut status = ComponentStatus::default();
+        status.ready = state.is_fine();
+        status.message = Some(
+            state
+                .problem()
+                .map_or_else(|| state.message(), |problem| format!("{}: {problem}", problem.reason())),
+        );
+        status
+    };
+    let of = |part| parts.get(&part).map(status);
+    let mut all = ComponentStatuses::default();
+    (all.inference_engine, all.proxy_server, all.hermes_router) =
+        (of(Part::Engine), of(Part::Proxy), of(Part::Router));
+    (all.cache_indexer, all.mooncake, all.eagle_eye) =
+        (of(Part::CacheIndexer), of(Part::Mooncake), of(Part::EagleEye));
+    all.pd_orchestrator = has_orchestrator
+        .then(|| status(&State::Fine("Ready", "the controller itself serves the scalers".to_owned())));
+    all
+}
+
+fn url(stack: &Stack) -> Option<String> {
+    let entrance = stack.unit(Component::Proxy).or(stack.front())?;
+    Some(format!(
+        "http://{}.{}.svc:{}",
+        services::name(stack, entrance)?,
+        stack.namespace,
+        services::port(entrance)
+    ))
+}
+
+/// Where the framework's rules overrode the plan.
+#[derive(Default)]
+struct Notes {
+    kept: Vec<&'static str>,
+    yielded: Vec<String>,
+}
+
+impl Notes {
+    fn take(&mut self, component: Component, children: &[Child], outcome: &Outcome) {
+        for outcome in children.iter().filter_map(|child| outcome.of(child)) {
+            if let ChildOutcome::Applied(applied) = outcome {
+                self.kept.extend(applied.defaults_wait.then(|| component.name()));
+                self.yielded
+                    .extend(applied.yielded_replicas.map(|count| format!("{} to {count}", component.name())));
+            }
+        }
+    }
+
+    fn conditions(&self, seen: &Seen) -> [(&'static str, Option<State>); 3] {
+        let kept = format!(
+            "the pods of {} run an earlier template; the current one, with newer defaults, comes with the next change to them",
+            self.kept.join(" and ")
+        );
+        let yielded = format!(
+            "someone scaled {}, which stands until its replicas are changed here; leave those out for a scaler",
+            self.yielded.join(" and ")
+        );
+        let untrimmed = "this KServe has no v1alpha2, so its presets cannot be trimmed and llm-d's sidecars stay; upgrade it to 0.17 or later";
+        let is_earlier = seen.linked.as_ref().is_some_and(|linked| linked.is_earlier);
+        [
+            ("PodDefaultsPending", (!self.kept.is_empty()).then_some(State::Fine("NewerDefaultsWait", kept))),
+            (
+                "ReplicasYielded",
+                (!self.yielded.is_empty()).then_some(State::Fine("WorkloadScaledDirectly", yielded)),
+            ),
+            ("PresetsUntrimmed", is_earlier.then(|| State::Fine("KServeTooOld", untrimmed.to_owned()))),
+        ]
+    }
+}

@@ -1,0 +1,120 @@
+use serde_json::{Value, json};
+use slipway_reconcile::Problem;
+
+use super::{Given, render};
+
+fn pod(image: &str) -> Value {
+    json!({ "spec": { "containers": [{ "name": "main", "image": image }] } })
+}
+
+fn children(name: &str, mut spec: Value, configs: &[Value]) -> Result<Vec<Value>, Problem> {
+    let object = |name: &str, spec: &Value| json!({ "metadata": { "name": name, "namespace": "team" }, "spec": spec });
+    let names: Vec<_> = (0..configs.len()).map(|index| format!("config-{index}")).collect();
+    if spec["baseRefs"].is_null() {
+        spec["baseRefs"] = names.iter().map(|name| json!({ "name": name })).collect();
+    }
+    let configs = names.iter().zip(configs).map(|(name, spec)| serde_json::from_value(object(name, spec)).unwrap());
+    render(&serde_json::from_value(object(name, &spec)).unwrap(), &Given { configs: configs.collect(), kserve: Vec::new() })
+}
+
+fn find(children: &[Value], kind: &str, name: &str) -> Value {
+    children.iter().find(|child| child["kind"] == kind && child["metadata"]["name"] == name).cloned().unwrap_or_default()
+}
+
+fn engine(template: Value) -> Value {
+    find(&children("chat", json!({ "engine": { "template": template } }), &[]).unwrap(), "Deployment", "chat-engine-aggregate")
+}
+
+#[test]
+fn the_first_layer_to_set_a_value_wins() {
+    let own = json!({
+        "engine": { "replicas": 0, "template": { "metadata": { "labels": { "a": "own" } }, "spec": { "containers": [{ "name": "mine" }] } } },
+        "components": { "cacheIndexer": { "replicas": 0 }, "mooncake": { "master": { "servicePort": 0 } } },
+    });
+    let mut first = json!({ "engine": { "replicas": 5, "template": pod("first") }, "components": { "cacheIndexer": { "replicas": 3 } } });
+    first["engine"]["template"]["metadata"] = json!({ "labels": { "a": "first", "b": "first" } });
+    first["engine"]["template"]["spec"]["nodeSelector"] = json!({ "not": "inherited" });
+    let second = json!({ "engine": { "template": pod("second") }, "components": { "cacheIndexer": { "replicas": 4 }, "eagleEye": { "hardwareDiagnosis": {} } } });
+    let children = children("chat", own, &[first, second]).unwrap();
+
+    let spec = &find(&children, "Deployment", "chat-engine-aggregate")["spec"];
+    let (labels, pod) = (&spec["template"]["metadata"]["labels"], &spec["template"]["spec"]);
+    assert_eq!(
+        json!([spec["replicas"], labels["a"], labels["b"], pod["containers"][0]["name"], pod["containers"][0]["image"], pod["nodeSelector"]]),
+        json!([0, "own", "first", "mine", "first", null])
+    );
+    assert_eq!(find(&children, "Deployment", "chat-cache-indexer")["spec"]["replicas"], 3);
+    assert_eq!(find(&children, "Service", "mooncake-master-service")["spec"]["ports"][0]["port"], 30089);
+    assert!(find(&children, "Deployment", "chat-eagle-eye-hardware-diagnosis").is_null(), "the default config says off");
+}
+
+#[test]
+fn each_fault_names_its_field() {
+    let with = |more: Value| {
+        let mut engine = json!({ "template": pod("vllm") });
+        engine.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        json!({ "engine": engine })
+    };
+    let routed = |routing: Value| json!({ "engine": { "template": pod("vllm") }, "intelligentGatewayRouting": routing });
+    let container = |container: Value| with(json!({ "template": { "spec": { "containers": [container] } } }));
+    let cases = [
+        ("chat", json!({}), "spec.engine.template has no container"),
+        ("chat", json!({ "engine": { "prefill": { "template": pod("vllm") } } }), "spec.engine.template has no container"),
+        ("chat", json!({ "baseRefs": [{ "name": "gone" }] }), "spec.baseRefs[0] names the InferNexServiceConfig gone"),
+        ("chat", container(json!({ "name": "main" })), "spec.engine.template.spec.containers[0] has no image"),
+        ("chat", container(json!({ "imagee": "vllm" })), "spec.engine.template.spec.containers[0].imagee is not a field"),
+        ("chat", container(json!({ "image": "vllm", "args": [8000] })), "spec.engine.template.spec.containers[0].args[0] must be a string"),
+        ("chat", container(json!({ "image": "vllm", "resources": { "limits": { "memory": "16GB" } } })), "resources.limits.memory is not an amount"),
+        ("chat", container(json!("vllm")), "spec.engine.template.spec.containers[0] must be"),
+        ("chat", with(json!({ "dataParallelSize": 3, "dataParallelSizeLocal": 2 })), "spec.engine.dataParallelSize is 3"),
+        ("chat", with(json!({ "prefill": { "template": pod("vllm"), "dataParallelSizeLocal": 2 } })), "spec.engine.prefill.dataParallelSize is 1"),
+        ("chat", with(json!({ "worker": pod("vllm") })), "spec.engine.worker is set"),
+        ("chat", with(json!({ "replicas": -1 })), "spec.engine.replicas is negative"),
+        ("chat", routed(json!({ "router": { "enabled": true, "template": pod("picker") } })), "has no container main with a port grpc"),
+        ("chat", routed(json!({ "router": { "enabled": true }, "gateway": { "ref": { "name": "edge" }, "spec": {} } })), "gateway has both ref and spec"),
+        ("chat", json!({ "sourceRef": { "apiVersion": "v1", "kind": "LLMInferenceService", "name": "chat", "namespace": "other" } }), "spec.sourceRef.namespace"),
+        ("qwen2.5", with(json!({})), "must start with a letter"),
+        (&"n".repeat(47), with(json!({})), "use a name of at most 46 characters"),
+        (&"n".repeat(34), with(json!({ "dataParallelSize": 2 })), "use a name of at most 33 characters"),
+    ];
+    for (name, spec, words) in cases {
+        let said = children(name, spec, &[]).err().map(|problem| problem.to_string()).unwrap_or_default();
+        assert!(said.contains(words), "{said:?} lacks {words:?}");
+    }
+    assert!(children(&"n".repeat(46), with(json!({})), &[]).is_ok());
+}
+
+#[test]
+fn defaults_fill_silence_but_give_a_worker_no_probe_and_move_no_home() {
+    let mut template = pod("vllm");
+    template["spec"]["containers"][0]["resources"] = json!({ "requests": { "huawei.com/Ascend910": 2 } });
+    let children = children("chat", json!({ "engine": { "template": template, "dataParallelSize": 4, "dataParallelSizeLocal": 2 } }), &[]).unwrap();
+    let group = &find(&children, "LeaderWorkerSet", "chat-engine-aggregate")["spec"]["leaderWorkerTemplate"];
+    let [leader, worker] = ["leaderTemplate", "workerTemplate"].map(|pod| &group[pod]["spec"]["containers"][0]);
+    assert_eq!(
+        json!([group["size"], leader["startupProbe"]["httpGet"]["port"], worker["startupProbe"], worker["lifecycle"], worker["resources"]["limits"]]),
+        json!([2, 8000, null, null, { "huawei.com/Ascend910": "2" }])
+    );
+
+    let has_our_home = |template| engine(template).to_string().contains("HF_HOME");
+    let mut with_a_cache = pod("vllm");
+    with_a_cache["spec"]["containers"][0]["volumeMounts"] = json!([{ "name": "cache", "mountPath": "/root/.cache/modelscope" }]);
+    assert_eq!([has_our_home(pod("vllm")), has_our_home(with_a_cache)], [true, false]);
+}
+
+/// This hash is stored in clusters. If it changes, an upgrade restarts every engine.
+#[test]
+fn a_template_has_one_intent_however_it_was_stored() {
+    let intent = |template| engine(template)["metadata"]["annotations"]["slipway.aiinfra.example.com/pod-intent"].take();
+    let written = json!({ "spec": { "hostIPC": false, "containers": [{
+        "name": "main", "image": "vllm", "ports": [{ "containerPort": 8000 }], "env": [{ "name": "EMPTY", "value": "" }], "resources": { "limits": { "cpu": 0.5, "memory": "1024Mi" } },
+    }], "initContainers": [{ "name": "first", "image": "busybox" }] } });
+    let by_the_bridge = json!({ "metadata": { "creationTimestamp": null }, "spec": { "containers": [{
+        "name": "main", "image": "vllm", "ports": [{ "containerPort": 8000, "protocol": "TCP" }], "env": [{ "name": "EMPTY" }], "resources": { "limits": { "cpu": "500m", "memory": "1Gi" } },
+    }], "initContainers": [{ "name": "first", "image": "busybox", "resources": {} }] } });
+    assert_eq!([intent(written.clone()), intent(by_the_bridge)], ["PIN"; 2]);
+
+    let mut changed = written;
+    changed["spec"]["automountServiceAccountToken"] = false.into();
+    assert_ne!(intent(changed), "PIN");
+}
