@@ -23,6 +23,7 @@ spec:
       - args:
         - --admin-addr=:8081
         - --log-format=json
+        - --webhook-addr=:9443
         env:
         - name: POD_NAMESPACE
           valueFrom:
@@ -38,6 +39,8 @@ spec:
         ports:
         - containerPort: 8081
           name: admin
+        - containerPort: 9443
+          name: webhook
         readinessProbe:
           httpGet:
             path: /readyz
@@ -61,3 +64,99 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       serviceAccountName: infernex-controller
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: infernex-controller
+    app.kubernetes.io/part-of: slipway
+  name: infernex-controller
+  namespace: slipway-system
+spec:
+  ports:
+  - name: webhook
+    port: 443
+    targetPort: webhook
+  selector:
+    app.kubernetes.io/name: infernex-controller
+    app.kubernetes.io/part-of: slipway
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: slipway-infernex-controller
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: infernex-controller
+      namespace: slipway-system
+      path: /mutate-serving-kserve-io-v1alpha1-llminferenceservice
+  failurePolicy: Ignore
+  name: llminferenceservices.slipway.aiinfra.example.com
+  objectSelector:
+    matchLabels:
+      infernex.io/runtime: "true"
+  rules:
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - llminferenceservices
+    - llminferenceservices/status
+  sideEffects: None
+  timeoutSeconds: 5
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: slipway-infernex-controller
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: infernex-controller
+      namespace: slipway-system
+      path: /validate-infernex-infernex-io-v1alpha1-infernexservice
+  failurePolicy: Ignore
+  name: infernexservices.slipway.aiinfra.example.com
+  rules:
+  - apiGroups:
+    - infernex.infernex.io
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - infernexservices
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: infernex-controller
+      namespace: slipway-system
+      path: /validate-infernex-infernex-io-v1alpha1-infernexserviceconfig
+  failurePolicy: Ignore
+  name: infernexserviceconfigs.slipway.aiinfra.example.com
+  rules:
+  - apiGroups:
+    - infernex.infernex.io
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - infernexserviceconfigs
+  sideEffects: None
+  timeoutSeconds: 5

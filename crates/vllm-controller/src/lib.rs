@@ -17,11 +17,14 @@ mod tests;
 
 pub use model::{EngineLimits, engine_limits};
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use slipway_api::VllmService;
 use slipway_api::vllm_service::VllmServiceStatus;
 use slipway_engine::pod::DEFAULT_STARTUP_SECONDS;
+use slipway_engine::router;
 use slipway_reconcile::{Context, Controller, Error, Manager, Outcome, Plan, Problem, Report, async_trait};
 
 use crate::gather::{Seen, Sources};
@@ -31,7 +34,7 @@ pub const PROCESS_NAME: &str = "vllm-controller";
 
 const DEFAULT_STALL_SECONDS: u32 = 600;
 
-#[derive(Clone, Copy, Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
     /// How long a model may take to load, where its spec does not say. Running pods keep theirs.
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_STARTUP_SECONDS, value_parser = clap::value_parser!(u32).range(1..=604_800))]
@@ -41,11 +44,19 @@ pub struct Settings {
     /// never contacts the engines.
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_STALL_SECONDS)]
     stall_timeout: u32,
+
+    /// For services with spec.router.
+    #[arg(long, value_name = "IMAGE", env = "RELATED_IMAGE_ROUTER", default_value = router::DEFAULT_IMAGE)]
+    router_image: Arc<str>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { startup_timeout: DEFAULT_STARTUP_SECONDS, stall_timeout: DEFAULT_STALL_SECONDS }
+        Self {
+            startup_timeout: DEFAULT_STARTUP_SECONDS,
+            stall_timeout: DEFAULT_STALL_SECONDS,
+            router_image: router::DEFAULT_IMAGE.into(),
+        }
     }
 }
 

@@ -32,3 +32,28 @@ pub(crate) fn labels(name: &str, theirs: &BTreeMap<String, String>) -> BTreeMap<
     let managed_by = ("app.kubernetes.io/managed-by".to_owned(), MANAGER.to_owned());
     theirs.clone().into_iter().chain(selector(name)).chain([managed_by]).collect()
 }
+
+pub(crate) const ROUTER_OF: &str = "slipway.aiinfra.example.com/router-of";
+/// What a router may do with pods.
+pub(crate) const ROUTER_VERBS: [&str; 2] = ["list", "watch"];
+
+/// Of the router's Deployment, and of its account and role.
+pub(crate) fn router(name: &str) -> String {
+    format!("{name}-router")
+}
+
+pub(crate) fn router_selector(name: &str) -> BTreeMap<String, String> {
+    [("app.kubernetes.io/name", "slipway-router"), (ROUTER_OF, name)]
+        .map(|(key, value)| (key.into(), value.into()))
+        .into()
+}
+
+/// Of the Service that leads past the router.
+pub(crate) fn engines(name: &str) -> String {
+    format!("{name}-engines")
+}
+
+/// It tells that Service from the other.
+pub(crate) fn engines_label() -> [(String, String); 1] {
+    [("slipway.aiinfra.example.com/engines".to_owned(), "true".to_owned())]
+}

@@ -3,30 +3,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::{Event, Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
-use kube::api::LogParams;
+
 use slipway_engine::accelerators;
-use slipway_engine::failure::{ErrorLog, Exit, PodEvent, PodFacts, Stage};
+use slipway_engine::failure::{PodFacts, Stage};
+use slipway_evidence::{MOST_PODS, MOUNT_SECONDS, PodEvidence, Witness, known};
 use slipway_reconcile::{Context, Error, Reader, Setup};
-use tokio::sync::Mutex;
 
 use super::{DeploymentView, NodeView, ReplicaSetView, Seen};
 use crate::names;
 use crate::pods::Pods;
-
-/// Replicas fail alike, so a few tell for all.
-const MOST_PODS: usize = 3;
-const LOG_LINES: i64 = 500;
-const LOG_BYTES: i64 = 1 << 20;
-const LOG_TRIES: u8 = 3;
-const CENSUS_LIFE: Duration = Duration::from_secs(60);
-/// Most pods are past mounting by then.
-const MOUNT_SECONDS: i64 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Evidence {
@@ -42,22 +32,6 @@ pub(crate) struct Evidence {
     pub crowded_until: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct PodEvidence {
-    pub events: Vec<PodEvent>,
-    pub log: Option<ErrorLog>,
-    /// The exit that the log is of, and whether it was read as the previous one. A container can
-    /// restart before its current log is read, so it is read once more as the previous.
-    finished: Option<(Timestamp, bool)>,
-    tries: u8,
-}
-
-impl PodEvidence {
-    pub(crate) fn will_try_again(&self) -> bool {
-        self.finished.is_some() && self.log.is_none() && self.tries < LOG_TRIES
-    }
-}
-
 /// What one pass leaves for the next.
 #[derive(Default)]
 struct History {
@@ -66,26 +40,20 @@ struct History {
     crowded_until: Option<Timestamp>,
 }
 
-type Census = (Instant, Option<Arc<BTreeSet<String>>>);
-
 pub(super) struct Readers {
     replica_sets: Reader<ReplicaSet>,
-    events: Reader<Event>,
-    logs: Reader<Pod>,
+    witness: Witness,
     pods: Reader<Pod>,
     nodes: Reader<Node>,
-    census: Mutex<Option<Census>>,
 }
 
 impl Readers {
     pub(super) fn declare(setup: &mut Setup<'_>) -> Self {
         Self {
             replica_sets: setup.reads(),
-            events: setup.reads(),
-            logs: setup.reads_logs(),
+            witness: Witness::declare(setup),
             pods: setup.reads(),
             nodes: setup.reads(),
-            census: Mutex::default(),
         }
     }
 
@@ -116,19 +84,19 @@ impl Readers {
         for pod in troubled.into_iter().take(MOST_PODS) {
             let before = earlier.as_ref().and_then(|history| history.pods.get(&pod.name));
             let evidence = match (&pod.last_exit, &pod.stage) {
-                (Some(exit), _) => self.of_exit(context, pod, exit, before).await,
+                (Some(exit), _) => self.witness.of_exit(context, pod, exit, before).await,
                 (None, Stage::Creating) if pod.age_seconds(now) >= MOUNT_SECONDS => {
-                    self.of_wait(context, pod).await
+                    self.witness.of_wait(context, pod).await
                 }
                 (None, Stage::Unschedulable { .. }) => {
-                    offered = self.census(context).await;
+                    offered = self.witness.census(context).await;
                     if deployment.fallback.is_none() && pods.old.is_empty() {
                         continue;
                     }
                     if old_nodes.is_empty() {
                         old_nodes = self.nodes_of(context, &pods).await;
                     }
-                    self.of_wait(context, pod).await
+                    self.witness.of_wait(context, pod).await
                 }
                 _ => continue,
             };
@@ -136,7 +104,7 @@ impl Readers {
         }
         let exits = found
             .iter()
-            .filter(|(_, evidence)| evidence.finished.is_some())
+            .filter(|(_, evidence)| evidence.is_of_an_exit())
             .map(|(name, evidence)| (name.clone(), evidence.clone()));
         context.remember(History { pods: exits.collect(), was_crowded: crowded, crowded_until });
         let replica_sets = std::mem::take(&mut seen.evidence.replica_sets);
@@ -153,46 +121,6 @@ impl Readers {
         };
         self.replica_sets.each(context, &names::selector_text(name), "", keep).await?;
         Ok(sets)
-    }
-
-    async fn of_wait(&self, context: &Context, pod: &PodFacts) -> PodEvidence {
-        let mut events = Vec::new();
-        let about_it = format!("involvedObject.uid={}", pod.uid);
-        known(self.events.each(context, "", &about_it, |event| events.push(PodEvent::of(event))).await);
-        PodEvidence { events, ..PodEvidence::default() }
-    }
-
-    /// The termination message is only the log's last 2 KiB, and is empty after exit code 0.
-    async fn of_exit(
-        &self,
-        context: &Context,
-        pod: &PodFacts,
-        exit: &Exit,
-        before: Option<&PodEvidence>,
-    ) -> PodEvidence {
-        let same_exit =
-            before.filter(|before| before.finished.is_some_and(|(finished, _)| finished == exit.finished));
-        let earlier_log = same_exit.and_then(|before| before.log.clone());
-        let before = before.filter(|before| before.finished == Some((exit.finished, exit.is_previous)));
-        if let Some(before) = before.filter(|before| !before.will_try_again()) {
-            return before.clone();
-        }
-        let selection = LogParams {
-            container: Some(exit.container.clone()),
-            previous: exit.is_previous,
-            tail_lines: Some(LOG_LINES),
-            limit_bytes: Some(LOG_BYTES),
-            ..LogParams::default()
-        };
-        // A kubelet that has lost the log says so in place of it.
-        let log = known(self.logs.log(context, &pod.name, &selection).await)
-            .filter(|log| !log.starts_with("unable to retrieve container logs"));
-        PodEvidence {
-            log: log.map(|log| ErrorLog::of(&log)).or(earlier_log),
-            finished: Some((exit.finished, exit.is_previous)),
-            tries: before.map_or(1, |before| before.tries + 1),
-            ..self.of_wait(context, pod).await
-        }
     }
 
     async fn nodes_of(&self, context: &Context, pods: &Pods<'_>) -> Vec<NodeView> {
@@ -231,26 +159,6 @@ impl Readers {
         self.pods.each_anywhere(context, "", &running_there, count).await?;
         Ok(taken)
     }
-
-    /// One list of nodes a minute serves every service.
-    async fn census(&self, context: &Context) -> Option<Arc<BTreeSet<String>>> {
-        let mut census = self.census.lock().await;
-        if census.as_ref().is_none_or(|(taken, _)| taken.elapsed() > CENSUS_LIFE) {
-            let mut offered = BTreeSet::new();
-            let count = |node| {
-                offered.extend(
-                    NodeView::of(node)
-                        .allocatable
-                        .into_iter()
-                        .filter(|(_, amount)| *amount > 0)
-                        .map(|(name, _)| name),
-                )
-            };
-            let listed = known(self.nodes.each(context, "", "", count).await);
-            *census = Some((Instant::now(), listed.map(|()| Arc::new(offered))));
-        }
-        census.as_ref()?.1.clone()
-    }
 }
 
 fn may_be_rolling(deployment: &DeploymentView, pods: &[Arc<PodFacts>]) -> bool {
@@ -261,8 +169,4 @@ fn may_be_rolling(deployment: &DeploymentView, pods: &[Arc<PodFacts>]) -> bool {
         || deployment.updated < deployment.replicas
         || deployment.fallback.is_some();
     unsettled && !(all_serve && deployment.is_complete())
-}
-
-fn known<T>(read: Result<T, Error>) -> Option<T> {
-    read.inspect_err(|error| tracing::debug!(%error, "some evidence cannot be read")).ok()
 }

@@ -11,13 +11,15 @@ pub(crate) use views::{
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Pod, Service, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use slipway_api::VllmService;
 use slipway_api::gateway::{Gateway, Listener};
 use slipway_api::prometheus::{PrometheusRule, ServiceMonitor};
 use slipway_engine::failure::PodFacts;
-use slipway_reconcile::{Children, Context, Error, Reference, References, Related, Setup};
+use slipway_evidence::known;
+use slipway_reconcile::{Children, Context, Error, Reader, Reference, References, Related, Setup};
 
 use crate::watchdog::{Stall, Stalls};
 use crate::{Settings, names, watchdog};
@@ -30,6 +32,11 @@ pub(crate) struct Seen {
     pub kubernetes_minor: Option<u32>,
     pub deployment: Option<Arc<DeploymentView>>,
     pub has_service: bool,
+    /// The Service leads to the router.
+    pub is_routed: bool,
+    pub router: Option<Arc<DeploymentView>>,
+    /// Read only while the router is not ready.
+    pub router_pods: Vec<PodFacts>,
     pub route: Option<Arc<RouteView>>,
     pub has_monitor: bool,
     pub autoscaler: Option<Arc<AutoscalerView>>,
@@ -70,7 +77,9 @@ impl Seen {
 pub(crate) struct Sources {
     settings: Settings,
     deployments: Children<DeploymentView>,
-    services: Children<()>,
+    /// Whether each leads to a router.
+    services: Children<bool>,
+    router_pods: Reader<Pod>,
     routes: Children<RouteView>,
     monitors: Children<()>,
     autoscalers: Children<AutoscalerView>,
@@ -90,10 +99,20 @@ impl Sources {
         setup.removes::<Pod>();
         setup.owns(drop::<PodDisruptionBudget>);
         setup.owns(drop::<PrometheusRule>);
+        setup.owns(drop::<ServiceAccount>);
+        setup.owns(drop::<Role>);
+        setup.owns(drop::<RoleBinding>);
+        setup.delegates("", "pods", &names::ROUTER_VERBS);
         Self {
             settings,
             deployments: setup.owns(DeploymentView::of),
-            services: setup.owns(drop::<Service>),
+            services: setup.owns(|service: Service| {
+                service
+                    .spec
+                    .and_then(|spec| spec.selector)
+                    .is_some_and(|selector| selector.contains_key(names::ROUTER_OF))
+            }),
+            router_pods: setup.reads(),
             routes: setup.owns(RouteView::of),
             monitors: setup.owns(drop::<ServiceMonitor>),
             autoscalers: setup.owns(AutoscalerView::of),
@@ -116,7 +135,9 @@ impl Sources {
         let now = jiff::Timestamp::now();
         pods.retain(|pod| !pod.is_overdue(now));
         let mut seen = Seen {
-            settings: self.settings,
+            settings: self.settings.clone(),
+            is_routed: self.services.get(context, key.name()).is_some_and(|is_routed| *is_routed),
+            router: self.deployments.get(context, &names::router(key.name())),
             kubernetes_minor: Some(context.kubernetes_minor().await?),
             deployment,
             has_service: self.services.get(context, key.name()).is_some(),
@@ -136,6 +157,14 @@ impl Sources {
         if let Some(gateway) = &spec.gateway_ref {
             let namespace = gateway.namespace.as_deref().unwrap_or(key.namespace());
             seen.listeners = Some(self.gateways.get_in(context, namespace, &gateway.name).await?);
+        }
+        if seen.router.as_ref().is_some_and(|live| !live.is_complete()) {
+            let ours = format!("{}={}", names::ROUTER_OF, key.name());
+            known(
+                self.router_pods
+                    .each(context, &ours, "", |pod| seen.router_pods.push(PodFacts::of(pod, "", "")))
+                    .await,
+            );
         }
         self.readers.investigate(&mut seen, context, now).await;
         Ok(seen)

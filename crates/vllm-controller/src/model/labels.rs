@@ -22,6 +22,19 @@ pub(super) fn check_name(name: &str) -> Result<(), Problem> {
     ))
 }
 
+pub(super) fn check_room_for_a_router(name: &str) -> Result<(), Problem> {
+    let most = LONGEST_LABEL - crate::names::engines("").len();
+    let evidence =
+        format!("spec.router needs a Service {}, and that name is too long", crate::names::engines(name));
+    (name.len() <= most).then_some(()).ok_or_else(|| {
+        Problem::new(
+            "InvalidName",
+            evidence,
+            format!("use a name of at most {most} characters, or remove spec.router"),
+        )
+    })
+}
+
 pub(super) fn check(field: &str, labels: &BTreeMap<String, String>) -> Result<(), Problem> {
     let rule = "at most 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit";
     for (key, value) in labels {

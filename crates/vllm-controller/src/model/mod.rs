@@ -32,9 +32,12 @@ pub(crate) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub(crate) fn validate(service: &'a VllmService, settings: Settings) -> Result<Self, Problem> {
+    pub(crate) fn validate(service: &'a VllmService, settings: &Settings) -> Result<Self, Problem> {
         let (name, spec) = (service.metadata.name.as_deref().unwrap_or_default(), &service.spec);
         labels::check_name(name)?;
+        if crate::plan::router::settings(spec).is_some() {
+            labels::check_room_for_a_router(name)?;
+        }
         labels::check("spec.labels", &names::labels(name, &spec.labels))?;
         labels::check("spec.nodeSelector", &spec.node_selector)?;
         if let Some(monitoring) =
@@ -111,7 +114,7 @@ pub struct EngineLimits {
 }
 
 pub fn engine_limits(service: &VllmService) -> Result<EngineLimits, Problem> {
-    let model = Model::validate(service, Settings::default())?;
+    let model = Model::validate(service, &Settings::default())?;
     let mut containers = model.template.spec.iter().flat_map(|pod| &pod.containers);
     let words = containers
         .find(|container| container.name == names::CONTAINER)

@@ -38,7 +38,7 @@ pub(super) fn template(
     spec: &VllmServiceSpec,
     flags: &Flags,
     resources: &ResourceRequirements,
-    settings: Settings,
+    settings: &Settings,
 ) -> Result<(PodTemplateSpec, i32), Problem> {
     amounts::check_within(&mut json!(spec.env), "spec.env", "")?;
     let engine = Engine {

@@ -8,8 +8,8 @@ use slipway_process::quantity;
 use crate::model::EARLIER_DEFAULTS;
 
 /// Fields that pods do not run with. Every other field is part of the intent.
-pub(crate) const NOT_ABOUT_PODS: [&str; 7] =
-    ["autoScaling", "gatewayRef", "monitoring", "replicas", "rollout", "service", "suspend"];
+pub(crate) const NOT_ABOUT_PODS: [&str; 8] =
+    ["autoScaling", "gatewayRef", "monitoring", "replicas", "rollout", "router", "service", "suspend"];
 
 /// Spelling out a default, or writing an amount another way, changes nothing.
 pub(crate) fn of(spec: &VllmServiceSpec) -> Value {

@@ -7,6 +7,7 @@ mod intent;
 mod monitoring;
 mod rollout;
 pub(crate) mod route;
+pub(crate) mod router;
 mod service;
 mod takeover;
 
@@ -28,21 +29,26 @@ use crate::pods::Pods;
 /// A stalled engine's requests will never finish, so there is nothing to drain.
 const STALLED_GRACE: Duration = Duration::from_secs(5);
 const SOON: Duration = Duration::from_secs(3);
+const ROUTER_LOOK: Duration = Duration::from_secs(5);
 const LATER: Duration = Duration::from_secs(30);
 const YOUNG_SECONDS: i64 = 120;
 
 pub(crate) fn plan(service: &VllmService, seen: &Seen, now: Timestamp) -> Result<Plan, Problem> {
-    let model = Model::validate(service, seen.settings)?;
+    let model = Model::validate(service, &seen.settings)?;
     let pods = Pods::of(seen);
     let mut plan = Plan::new()
         .child(deployment::deployment(service, &model, seen, &pods, now))
-        .child(service::service(&model))
+        .child(service::service(&model, seen))
+        .optional(router::children(&model, seen))
+        .optional(service::engines(&model))
         .optional(route::route(&model, seen))
         .optional(monitoring::monitor(&model))
         .optional(monitoring::rules(&model))
         .optional(autoscaler::autoscaler(&model))
         .optional(budget::budget(service, &model, seen, &pods, now))
-        .again_after(next_look(seen, &pods, now));
+        .again_after(next_look(seen, &pods, now))
+        // No watch covers the router's pods.
+        .again_after(seen.router.as_ref().filter(|live| !live.is_complete()).map(|_| ROUTER_LOOK));
     if model.spec.gateway_ref.is_some() {
         // A route that works outlives a Gateway that is briefly missing, and a typo in its name.
         plan = plan.keep::<HttpRoute>(model.name);

@@ -6,13 +6,16 @@ use slipway_api::prometheus::{
 use slipway_engine::alerts;
 use slipway_reconcile::Child;
 
+use super::router;
 use crate::model::Model;
 use crate::names;
 
 pub(super) fn monitor(model: &Model<'_>) -> Option<Child> {
     let monitoring = model.spec.monitoring.as_ref().filter(|monitoring| monitoring.enabled == Some(true))?;
+    let mut selector = names::selector(model.name);
+    selector.extend(router::settings(model.spec).into_iter().flat_map(|_| names::engines_label()));
     let spec = ServiceMonitorSpec {
-        selector: LabelSelector { match_labels: Some(names::selector(model.name)), match_expressions: None },
+        selector: LabelSelector { match_labels: Some(selector), match_expressions: None },
         namespace_selector: NamespaceSelector { match_names: vec![model.namespace.to_owned()] },
         endpoints: vec![Endpoint {
             port: names::PORT.to_owned(),
@@ -55,8 +58,10 @@ pub(super) fn rules(model: &Model<'_>) -> Option<Child> {
 }
 
 fn alert_rules(model: &Model<'_>) -> Vec<Rule> {
+    let service =
+        router::settings(model.spec).map_or_else(|| model.name.to_owned(), |_| names::engines(model.name));
     // Both are DNS labels, so they need no escaping.
-    let matchers = format!(r#"namespace="{}",service="{}""#, model.namespace, model.name);
+    let matchers = format!(r#"namespace="{}",service="{service}""#, model.namespace);
     let should_run = model.replicas() > 0 && !model.is_suspended();
     let rule = |alert: alerts::Alert| Rule {
         alert: Some(alert.name.to_owned()),

@@ -37,6 +37,9 @@ pub(crate) fn report(service: &VllmService, seen: &Seen, outcome: &Outcome) -> R
     for (condition_type, state) in others {
         conditions = conditions.part(condition_type, state);
     }
+    if let Some(state) = parts::router(service, seen, outcome) {
+        conditions = conditions.part("RouterReady", state);
+    }
     conditions = conditions.note("Available", available(&parts));
     if let Some(state) = parts::autoscaling(service, seen) {
         conditions = conditions.note("AutoScalingActive", state);

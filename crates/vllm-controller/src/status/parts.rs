@@ -1,13 +1,17 @@
 //! The conditions of storage, the route, monitoring and the autoscaler.
 
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use slipway_api::VllmService;
 use slipway_api::gateway::HttpRoute;
 use slipway_api::prometheus::ServiceMonitor;
+use slipway_engine::failure::{self, Circumstances, ErrorLog, PodFacts, Surroundings};
 use slipway_reconcile::{ChildOutcome, Object, Outcome, Problem, Reference, State};
 
 use crate::gather::{ClaimPhase, RouteView, Seen};
+use crate::names;
 use crate::plan::route::obstacle;
+use crate::plan::router;
 
 pub(super) fn storage(service: &VllmService, seen: &Seen) -> State {
     let states = seen.claims(service).map(|(field, name, claim)| match claim {
@@ -91,6 +95,51 @@ fn verdict(route: &RouteView) -> State {
         }
     }
     State::Fine("RouteAccepted", format!("the Gateway {gateway} has accepted the route"))
+}
+
+pub(super) fn router(service: &VllmService, seen: &Seen, outcome: &Outcome) -> Option<State> {
+    router::settings(&service.spec)?;
+    if let Some(ChildOutcome::Failed(state)) =
+        outcome.child::<Deployment>(&names::router(&service.name_any()))
+    {
+        return Some(state.clone());
+    }
+    let live = seen.router.as_deref();
+    if let Some(live) = live.filter(|live| live.is_complete()) {
+        return Some(State::Fine(
+            "RouterAvailable",
+            format!("{} of {} routers are ready", live.ready, live.desired),
+        ));
+    }
+    let meanwhile = if router::is_in_front(&service.spec, seen) {
+        ""
+    } else {
+        "; meanwhile the Service leads straight to the engines"
+    };
+    let of_a_pod = |pod: &PodFacts| {
+        let exited = || {
+            Some(failure::exit(
+                &pod.name,
+                pod.last_exit.as_ref()?,
+                &ErrorLog::default(),
+                &[],
+                Circumstances::default(),
+            ))
+        };
+        failure::before_start(pod, Surroundings::default(), outcome.now()).or_else(exited)
+    };
+    let refused = live.and_then(|live| live.replica_failure.as_deref()).map(failure::refused);
+    Some(match refused.or_else(|| seen.router_pods.iter().filter(|pod| pod.is_active()).find_map(of_a_pod)) {
+        None => State::Working("RouterProgressing", format!("the router is starting{meanwhile}")),
+        Some(failure) => {
+            let fix = "mend what the message names; the image is spec.router.image, or the controller's --router-image";
+            State::Waiting(Problem::new(
+                "RouterFailed",
+                format!("{}{meanwhile}", failure.problem(&[]).evidence()),
+                fix,
+            ))
+        }
+    })
 }
 
 pub(super) fn monitoring(service: &VllmService, seen: &Seen, outcome: &Outcome) -> State {
