@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use serde_json::json;
-use slipway_api::VllmService;
+use anyhow::{Result, anyhow, ensure};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use slipway_api::{InferNexService, InferNexServiceConfig, VllmService};
+use slipway_infernex_controller::{Given, check_config, render};
 
-use crate::manifest::Manifests;
+use crate::manifest::{Found, Kind, Manifests};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -23,17 +25,60 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(flags: &Flags) -> Result<String> {
-    let mut children = Vec::new();
-    for mut found in Manifests::read(&flags.files)?.all::<VllmService>()? {
-        found.object.metadata.namespace.get_or_insert_with(|| flags.namespace.clone());
+    let manifests = Manifests::read(&flags.files)?;
+    let (models, mut children) = (placed(manifests.any::<VllmService>()?, flags), Vec::new());
+    for found in &models {
         children.extend(
             slipway_vllm_controller::render(&found.object).map_err(|problem| found.locate(&problem))?,
         );
     }
+    let stacks = stacks(&manifests, flags)?;
+    ensure!(
+        !models.is_empty() || !stacks.is_empty(),
+        "there is no VLLMService in {}, and no InferNexService or LLMInferenceService that asks for one",
+        manifests.files()
+    );
+    children.extend(stacks.into_iter().flatten());
     match flags.output {
         Format::Json => Format::Json.of(&json!({ "apiVersion": "v1", "kind": "List", "items": children })),
         Format::Yaml => {
             Ok(children.iter().map(|child| Format::Yaml.of(child)).collect::<Result<Vec<_>>>()?.join("---\n"))
         }
     }
+}
+
+/// The children of each.
+fn stacks(manifests: &Manifests, flags: &Flags) -> Result<Vec<Vec<Value>>> {
+    let mut given = Given { configs: Vec::new(), kserve: manifests.of_group("serving.kserve.io") };
+    for found in placed(manifests.any::<InferNexServiceConfig>()?, flags) {
+        check_config(&found.object.spec.0).map_err(|problem| found.locate(&problem))?;
+        given.configs.push(found.object);
+    }
+    for metadata in given.kserve.iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
+        metadata.entry("namespace").or_insert(flags.namespace.as_str().into());
+    }
+
+    let written = placed(manifests.any::<InferNexService>()?, flags);
+    let mut stacks = written
+        .iter()
+        .map(|found| render(&found.object, &given).map_err(|problem| found.locate(&problem)))
+        .collect::<Result<Vec<_>>>()?;
+    for linked in given.linked_services() {
+        let name = (&linked.metadata.namespace, &linked.metadata.name);
+        if written.iter().all(|found| (&found.object.metadata.namespace, &found.object.metadata.name) != name)
+        {
+            let children = render(&linked, &given).map_err(|problem| {
+                anyhow!("the LLMInferenceService {}: {}: {problem}", linked.name_any(), problem.reason())
+            })?;
+            stacks.push([json!(linked)].into_iter().chain(children).collect());
+        }
+    }
+    Ok(stacks)
+}
+
+fn placed<K: Kind>(mut all: Vec<Found<K>>, flags: &Flags) -> Vec<Found<K>> {
+    for found in &mut all {
+        found.object.meta_mut().namespace.get_or_insert_with(|| flags.namespace.clone());
+    }
+    all
 }

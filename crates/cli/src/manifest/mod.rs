@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 use slipway_process::Problem;
 
 use tree::Node;
@@ -76,6 +76,26 @@ impl Manifests {
         let found = self.named(None)?;
         ensure!(!found.is_empty(), "there is no {} in {}", K::kind(&()), self.files);
         Ok(found)
+    }
+
+    /// The same, where there may be none.
+    pub(crate) fn any<K: Kind>(&self) -> Result<Vec<Found<K>>> {
+        self.named(None)
+    }
+
+    /// Another project's objects, unchecked.
+    pub(crate) fn of_group(&self, group: &str) -> Vec<Value> {
+        let is_in_it = |document: &&Node| {
+            document
+                .text("apiVersion")
+                .and_then(|version| version.split_once('/'))
+                .is_some_and(|(named, _)| named == group)
+        };
+        self.documents.iter().map(|(_, document)| document).filter(is_in_it).map(Node::to_json).collect()
+    }
+
+    pub(crate) fn files(&self) -> &str {
+        &self.files
     }
 
     /// The one of that name, or else the only one.

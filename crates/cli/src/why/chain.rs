@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use slipway_engine::failure::Reason;
 use slipway_process::Problem;
 
@@ -72,6 +73,9 @@ impl Chain {
             find("Ready").filter(|_| status["observedGeneration"].as_i64() == service.metadata.generation);
         let links = match ready {
             Some(ready) if kind == "VLLMService" => links(ready, &conditions),
+            Some(ready) if kind == "InferNexService" => {
+                stack_links(ready, &conditions, &status["components"])
+            }
             Some(ready) => scaling_links(ready, &conditions),
             None => {
                 let fix = "if this lasts, check that the controller runs (kubectl -n slipway-system get pods) and watches this namespace";
@@ -82,7 +86,13 @@ impl Chain {
             }
         };
         let autoscaler = find("AutoScalingActive").filter(|condition| condition.status != "True");
-        let notes = [find("PodDefaultsPending"), find("ReplicasYielded"), autoscaler, find("FieldsIgnored")];
+        let notes = [
+            find("PodDefaultsPending"),
+            find("ReplicasYielded"),
+            autoscaler,
+            find("PresetsUntrimmed"),
+            find("FieldsIgnored"),
+        ];
         let decision = status["lastDecision"]
             .as_str()
             .zip(status["lastScaleTime"].as_str())
@@ -130,7 +140,8 @@ impl Chain {
 fn links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
     let find = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
     let link = |name, condition_type| find(condition_type).map(|condition| Link::of(name, condition));
-    let parts = ["StorageReady", "EngineHealthy", "DeploymentReady", "RouteReady", "MonitoringReady"];
+    let parts =
+        ["StorageReady", "EngineHealthy", "DeploymentReady", "RouterReady", "RouteReady", "MonitoringReady"];
     // What no part accounts for stopped the plan itself.
     let is_about_a_part = ready.status == "True"
         || parts.into_iter().filter_map(find).any(|part| part.message == ready.message);
@@ -152,10 +163,59 @@ fn links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {
     }) {
         (claim.state, claim.fix) = (LinkState::Waiting, None);
     }
-    [Some(spec), storage, pods, engine, link("route", "RouteReady"), link("monitoring", "MonitoringReady")]
+    [
+        Some(spec),
+        storage,
+        pods,
+        engine,
+        link("router", "RouterReady"),
+        link("route", "RouteReady"),
+        link("monitoring", "MonitoringReady"),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+fn stack_links(ready: &Condition, conditions: &[Condition], components: &Value) -> Vec<Link> {
+    const PARTS: [(&str, &str); 7] = [
+        ("engine", "inferenceEngine"),
+        ("proxy", "proxyServer"),
+        ("router", "hermesRouter"),
+        ("indexer", "cacheIndexer"),
+        ("mooncake", "mooncake"),
+        ("scalers", "pdOrchestrator"),
+        ("eagle-eye", "eagleEye"),
+    ];
+    let link = |name, condition_type: &str| {
+        conditions.iter().find(|it| it.type_ == condition_type).map(|it| Link::of(name, it))
+    };
+    let parts = PARTS.into_iter().filter_map(|(name, field)| {
+        let (is_ready, message) = (
+            components[field]["ready"].as_bool()?,
+            components[field]["message"].as_str().unwrap_or_default(),
+        );
+        Some(
+            match message
+                .split_once(": ")
+                .and_then(|(reason, rest)| Problem::from_message(reason, rest))
+                .filter(|_| !is_ready)
+            {
+                Some(problem) => Link::broken(name, &problem),
+                None => Link::new(name, if is_ready { LinkState::Ok } else { LinkState::Waiting }, message),
+            },
+        )
+    });
+    let mut links: Vec<_> = link("spec", "SpecValidated")
         .into_iter()
-        .flatten()
-        .collect()
+        .chain(parts)
+        .chain(link("route", "GatewayRoutingReady"))
+        .collect();
+    // What no part accounts for stopped the plan itself.
+    if ready.status != "True" && links.iter().all(|link| link.state == LinkState::Ok) {
+        links.push(Link::of("stack", ready));
+    }
+    links
 }
 
 fn scaling_links(ready: &Condition, conditions: &[Condition]) -> Vec<Link> {

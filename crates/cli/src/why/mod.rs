@@ -7,7 +7,7 @@ mod nodes;
 use anyhow::{Result, anyhow, bail};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client};
-use slipway_api::{ElasticScaler, ResourceScalingGroup, Tidal, VllmService};
+use slipway_api::{ElasticScaler, InferNexService, ResourceScalingGroup, Tidal, VllmService};
 
 use crate::cluster::{Connection, in_time};
 use crate::output::Format;
@@ -41,12 +41,16 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
     let bare_kind = kind.split('.').next().unwrap_or_default().to_lowercase();
     let resource = match bare_kind.trim_end_matches('s') {
         "vllmservice" | "vllm" => ApiResource::erase::<VllmService>(&()),
+        // A labelled LLMInferenceService has an InferNexService of its name.
+        "infernexservice" | "insvc" | "llminferenceservice" | "llmisvc" => {
+            ApiResource::erase::<InferNexService>(&())
+        }
         "elasticscaler" => ApiResource::erase::<ElasticScaler>(&()),
         "tidal" => ApiResource::erase::<Tidal>(&()),
         "node" | "gpunode" | "gpunodereport" => bail!("for a node, run slipway gpu nodes NAME"),
         "resourcescalinggroup" | "rsg" => ApiResource::erase::<ResourceScalingGroup>(&()),
         _ => bail!(
-            "unknown kind {kind:?}; write vllmservice/NAME, or elasticscaler, tidal or resourcescalinggroup"
+            "unknown kind {kind:?}; write vllmservice/NAME, or infernexservice, elasticscaler, tidal or resourcescalinggroup"
         ),
     };
     let is_name =
