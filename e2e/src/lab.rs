@@ -69,8 +69,11 @@ impl Lab {
         lab.install_crds(&options.crds)?;
         if options.workloads {
             lab.control_plane.start_controllers()?;
-            lab.kubelet =
-                Some(runtime().block_on(Kubelet::start(lab.client.clone(), lab.folder().join("pods")))?);
+            lab.kubelet = Some(runtime().block_on(Kubelet::start(
+                lab.client.clone(),
+                lab.kubeconfig().to_owned(),
+                lab.folder().join("pods"),
+            ))?);
         }
         Ok(lab)
     }

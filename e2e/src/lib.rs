@@ -18,6 +18,7 @@ pub mod node;
 pub mod process;
 pub mod real_model;
 pub mod real_node;
+pub mod real_stack;
 pub mod tls;
 pub mod workspace;
 

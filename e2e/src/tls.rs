@@ -13,14 +13,14 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) struct Identity {
+pub struct Identity {
     pub authority_pem: String,
     pub certificate: rcgen::Certificate,
     pub key: KeyPair,
 }
 
 impl Identity {
-    pub(crate) fn new(address: IpAddr) -> Result<Self> {
+    pub fn new(address: IpAddr) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "slipway-lab");

@@ -11,6 +11,8 @@ use serde::Deserialize;
 pub enum Profile {
     Debug,
     Release,
+    /// Fast to run and to build, for the benchmark's own programs.
+    Tool,
 }
 
 pub fn root() -> &'static Path {
@@ -34,22 +36,30 @@ pub fn cargo() -> Command {
 
 /// The path of a binary or an example, built first if it is out of date.
 pub fn binary(name: &str, profile: Profile) -> Result<PathBuf> {
-    static BUILT: [OnceLock<Result<Vec<PathBuf>, String>>; 2] = [OnceLock::new(), OnceLock::new()];
-    let built = BUILT[profile as usize].get_or_init(|| build(profile).map_err(|error| format!("{error:#}")));
-    let found = built.as_ref().map_err(|error| anyhow!("{error}"))?.iter().find(|path| path.ends_with(name));
-    found.cloned().with_context(|| format!("the workspace builds no {name}"))
+    static FOR_TESTS: OnceLock<Result<Vec<PathBuf>, String>> = OnceLock::new();
+    let built = match profile {
+        Profile::Debug => FOR_TESTS
+            .get_or_init(|| {
+                build(&["--workspace", "--bins", "--examples"]).map_err(|error| format!("{error:#}"))
+            })
+            .clone()
+            .map_err(|error| anyhow!(error))?,
+        // Each takes minutes to link.
+        Profile::Release => build(&["--release", "--bin", name])?,
+        Profile::Tool => build(&["--profile=tool", "--package=slipway-traffic"])?,
+    };
+    built
+        .into_iter()
+        .find(|path| path.ends_with(name))
+        .with_context(|| format!("the workspace builds no {name}"))
 }
 
-fn build(profile: Profile) -> Result<Vec<PathBuf>> {
+fn build(targets: &[&str]) -> Result<Vec<PathBuf>> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
-    let targets: &[&str] = match profile {
-        Profile::Debug => &["--workspace", "--bins", "--examples"],
-        Profile::Release => &["--release", "--bins"],
-    };
     let output = cargo()
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(targets)

@@ -1,6 +1,7 @@
 //! One VLLMService, from `kubectl apply` to a real model's answer.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -59,7 +60,22 @@ pub(crate) fn run(once: bool) -> Result<()> {
     let engine = real_model::endpoint(&pod)?;
     ask(&engine)?;
     let request = json!({ "model": MODEL_NAME, "messages": [{ "role": "user", "content": "Hello!" }], "max_tokens": 50 });
-    let folder = |program: std::path::PathBuf| Some(program.parent()?.display().to_string());
+    let commands = [
+        "kubectl get vllmservices,deployments,pods".to_owned(),
+        "kubectl explain vllmservice.spec".to_owned(),
+        format!("kubectl logs deployment/{NAME}"),
+        format!("slipway why vllmservice/{NAME}"),
+        format!(
+            "curl http://{}/v1/chat/completions -H 'Content-Type: application/json' -d '{request}'",
+            engine.address
+        ),
+    ];
+    hand_over(&lab, &slipway, &commands, once)
+}
+
+/// Says how to go on by hand and, unless `once`, stays until Ctrl-C. The last command has a pod's address.
+pub(crate) fn hand_over(lab: &Lab, slipway: &Path, commands: &[String], once: bool) -> Result<()> {
+    let folder = |program: &Path| Some(program.parent()?.display().to_string());
     println!(
         "{}",
         if once {
@@ -71,17 +87,10 @@ pub(crate) fn run(once: bool) -> Result<()> {
     println!("  export KUBECONFIG={}", lab.kubeconfig().display());
     println!(
         "  export PATH={}:{}:$PATH",
-        folder(lab.kubectl_path()).context("no folder")?,
+        folder(&lab.kubectl_path()).context("no folder")?,
         folder(slipway).context("no folder")?
     );
-    println!("  kubectl get vllmservices,deployments,pods");
-    println!("  kubectl explain vllmservice.spec");
-    println!("  kubectl logs deployment/{NAME}");
-    println!("  slipway why vllmservice/{NAME}");
-    println!(
-        "  curl http://{}/v1/chat/completions -H 'Content-Type: application/json' -d '{request}'",
-        engine.address
-    );
+    commands.iter().for_each(|command| println!("  {command}"));
     println!("That is the pod's own address (kubectl get pods -o wide): the lab routes no Services.");
     if !once {
         println!("\nCtrl-C stops and removes everything.");

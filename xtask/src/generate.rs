@@ -41,13 +41,16 @@ pub(crate) fn manifests() -> Result<Generated> {
     let mut generated = Generated::new("gen-manifests", "deploy/manifests");
     // `kubectl apply -f` takes a folder's files by name, and the namespace must come first.
     generated.add("00-namespace.yaml", &[manifests::namespace()])?;
-    for (name, manager) in [
-        (slipway_vllm_controller::PROCESS_NAME, slipway_vllm_controller::manager(Default::default())),
-        (slipway_infernex_controller::PROCESS_NAME, slipway_infernex_controller::manager(Default::default())),
-    ] {
-        generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
-        generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
-    }
+    let (name, manager) =
+        (slipway_vllm_controller::PROCESS_NAME, slipway_vllm_controller::manager(Default::default()));
+    generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
+    generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
+
+    let (name, manager) =
+        (slipway_infernex_controller::PROCESS_NAME, slipway_infernex_controller::manager(Default::default()));
+    generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
+    generated.add(&format!("{name}.yaml"), &manifests::with_webhooks(name, &manager))?;
+
     let (name, rights) =
         (slipway_gpu_controller::PROCESS_NAME, slipway_gpu_controller::manager(Default::default()).rights());
     generated.add(

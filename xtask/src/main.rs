@@ -2,6 +2,7 @@
 
 mod demo;
 mod demo_gpu;
+mod demo_stack;
 mod generate;
 mod manifests;
 mod policies;
@@ -22,6 +23,9 @@ enum Task {
         /// Instead, break and mend a simulated GPU node, and watch a model wait for it.
         #[arg(long)]
         gpu: bool,
+        /// Instead, serve it from an InferNexService, with one vLLM for prefill and one for decode.
+        #[arg(long, conflicts_with = "gpu")]
+        stack: bool,
     },
     /// Run the lints, the drift checks, and the unit and end-to-end tests.
     Test {
@@ -32,7 +36,7 @@ enum Task {
         #[arg(long, conflicts_with = "full")]
         real_node: bool,
     },
-    /// Measure the controller against a real API server, beside a bare client.
+    /// Measure a controller or the router, beside a baseline.
     Bench(bench::Flags),
     /// Compare the Queue algorithm with the HPA, in the simulator.
     Policies(policies::Flags),
@@ -54,7 +58,8 @@ fn main() -> std::process::ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
-        Task::Demo { once, gpu: true } => demo_gpu::run(once),
+        Task::Demo { once, gpu: true, .. } => demo_gpu::run(once),
+        Task::Demo { once, stack: true, .. } => demo_stack::run(once),
         Task::Demo { once, .. } => demo::run(once),
         Task::Test { real_node: true, .. } => test::on_a_real_node(),
         Task::Test { full, .. } => test::run(full),

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use slipway_gpu_controller::{AGENT_NAME, DEFAULT_AGENT_NAMESPACE, INTAKE_PORT, PROCESS_NAME, TEST_PRIORITY};
-use slipway_reconcile::Rights;
+use slipway_reconcile::{Key, Manager, Rights};
 
 const NAMESPACE: &str = "slipway-system";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMIN_PORT: u16 = 8081;
+const WEBHOOK_PORT: u16 = 9443;
 
 pub(crate) fn namespace() -> Value {
     let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
@@ -88,21 +89,33 @@ pub(crate) fn gpu_agent_home(rights: &Rights) -> Vec<Value> {
 }
 
 pub(crate) fn gpu_controller() -> Vec<Value> {
-    let mut deployment = deployment(PROCESS_NAME);
-    let pod = &mut deployment["spec"]["template"]["spec"];
-    pod["tolerations"] = json!([{ "key": slipway_api::gpu::DEFAULT_TAINT_KEY, "operator": "Exists" }]);
+    let flag = format!("--agent-image=slipway/{AGENT_NAME}:{}", env!("CARGO_PKG_VERSION"));
+    let [mut deployment, service] =
+        serving(PROCESS_NAME, flag, json!({ "name": "intake", "port": INTAKE_PORT }), INTAKE_PORT);
+    deployment["spec"]["template"]["spec"]["tolerations"] =
+        json!([{ "key": slipway_api::gpu::DEFAULT_TAINT_KEY, "operator": "Exists" }]);
+    vec![deployment, service]
+}
+
+/// It issues its own certificate, and puts that in the configurations.
+pub(crate) fn with_webhooks(name: &str, manager: &Manager) -> Vec<Value> {
+    let port = json!({ "name": "webhook", "port": 443, "targetPort": "webhook" });
+    let objects = serving(name, format!("--webhook-addr=:{WEBHOOK_PORT}"), port, WEBHOOK_PORT);
+    objects.into_iter().chain(manager.webhook_configurations(&Key::new(NAMESPACE, name))).collect()
+}
+
+/// A controller with one more flag and one more port, and the Service for that.
+fn serving(name: &str, flag: String, service_port: Value, container_port: u16) -> [Value; 2] {
+    let mut deployment = deployment(name);
+    let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
     for (list, more) in [
-        ("args", json!(format!("--agent-image=slipway/{AGENT_NAME}:{}", env!("CARGO_PKG_VERSION")))),
-        ("ports", json!({ "name": "intake", "containerPort": INTAKE_PORT })),
+        ("args", json!(flag)),
+        ("ports", json!({ "name": service_port["name"], "containerPort": container_port })),
     ] {
-        pod["containers"][0][list].as_array_mut().into_iter().for_each(|items| items.push(more.clone()));
+        container[list].as_array_mut().into_iter().for_each(|items| items.push(more.clone()));
     }
-    let spec =
-        json!({ "selector": labels(PROCESS_NAME), "ports": [{ "name": "intake", "port": INTAKE_PORT }] });
-    vec![
-        deployment,
-        json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata(PROCESS_NAME), "spec": spec }),
-    ]
+    let spec = json!({ "selector": labels(name), "ports": [service_port] });
+    [deployment, json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata(name), "spec": spec })]
 }
 
 fn metadata(name: &str) -> Value {

@@ -15,7 +15,9 @@ pub(crate) fn run(full: bool) -> Result<()> {
     let mut packages =
         vec![install::MYPY, install::KUBERNETES, install::OLDEST_KUBERNETES, install::PROMETHEUS];
     packages.extend(Vllm::packages());
-    packages.extend(full.then_some(install::TRAEFIK));
+    let for_slow_tests =
+        [install::TRAEFIK, install::NIXL, install::MOONCAKE, install::NATS, install::BUSYBOX, install::ENVOY];
+    packages.extend(for_slow_tests.into_iter().filter(|_| full));
     install::all(&packages)?;
 
     step("rustfmt", cargo().args(["fmt", "--all", "--check"]))?;

@@ -1,6 +1,7 @@
-//! Benchmarks of the controllers against a real API server, each beside a baseline in the same run.
+//! Benchmarks of the controllers, against a real API server, and of the router, each beside a baseline in the same run.
 
 mod nodes;
+mod router;
 mod scalers;
 mod services;
 
@@ -28,12 +29,23 @@ pub struct Flags {
     /// Measure gpu-controller instead, with this many simulated nodes, and gpu-agent.
     #[arg(long, value_name = "N", conflicts_with_all = ["services", "scalers"], value_parser = clap::value_parser!(u16).range(10..=5_000))]
     nodes: Option<u16>,
-    /// Measure this build of the controller instead of making one.
+    /// Measure slipway-router instead, beside HAProxy and vllm-router.
+    #[arg(long, value_name = "PART", value_enum, num_args = 0..=1, default_missing_value = "all", conflicts_with_all = ["services", "scalers", "nodes"])]
+    router: Option<router::Part>,
+
+    /// The Mooncake trace for --router to replay, in JSON lines.
+    #[arg(long, value_name = "FILE", default_value = "../shared/data/traces/mooncake-conversation.jsonl")]
+    trace: PathBuf,
+
+    /// Measure this build of the program instead of making one.
     #[arg(long)]
     binary: Option<PathBuf>,
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
+    if let Some(part) = flags.router {
+        return router::run(part, &flags.trace, flags.binary.clone());
+    }
     match (flags.scalers, flags.nodes) {
         (Some(count), _) => scalers::run(count.into(), flags.binary.clone()),
         (_, Some(count)) => nodes::run(count.into(), flags.binary.clone()),
@@ -74,8 +86,12 @@ fn peak_of(process: &crate::process::Process) -> Result<f64> {
 }
 
 fn cpu_seconds(controller: &Controller) -> Result<f64> {
+    cpu_seconds_of(&controller.process)
+}
+
+fn cpu_seconds_of(process: &crate::process::Process) -> Result<f64> {
     const TICKS_A_SECOND: f64 = 100.0;
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", controller.process.id()))?;
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
     let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
     Ok(user_and_system.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_A_SECOND)
 }

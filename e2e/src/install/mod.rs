@@ -4,9 +4,13 @@
 //! removed and made again, so an interrupted download breaks nothing.
 
 mod conda;
+mod debian;
+mod others;
 mod vllm;
 
-pub use vllm::{MODEL_ID, Vllm};
+pub use debian::libraries;
+pub use others::{BUSYBOX, ENVOY, HAPROXY, MOONCAKE, NATS, NIXL, VLLM_ROUTER};
+pub use vllm::{MODEL_ID, Vllm, python};
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -26,11 +26,9 @@ const MODEL: Package = Package {
     download_megabytes: 270,
     disk_megabytes: 270,
     install: |folder, steps| {
-        let python =
-            Some(programs()?.join("python")).filter(|python| python.exists()).unwrap_or("python3".into());
         steps.run(
             "Downloading the model",
-            Command::new(python).args(["-c", include_str!("fetch_model.py"), MODEL_ID]).arg(folder),
+            Command::new(python()?).args(["-c", include_str!("fetch_model.py"), MODEL_ID]).arg(folder),
         )
     },
 };
@@ -69,8 +67,13 @@ impl Vllm {
             .map(|home| format!("{home}/.local"))
             .filter(|base| self.programs.starts_with(base));
         env.extend(user_base.map(|base| ("PYTHONUSERBASE".to_owned(), base)));
-        Image::Local(Programs { path: Some(self.programs.clone()), env, files: Vec::new() })
+        Image::Local(Programs { path: Some(self.programs.clone()), env, ..Programs::default() })
     }
+}
+
+/// The one that vLLM runs on, which also has the `openai` client.
+pub fn python() -> Result<PathBuf> {
+    Ok(Some(programs()?.join("python")).filter(|python| python.exists()).unwrap_or("python3".into()))
 }
 
 fn programs() -> Result<PathBuf> {

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Container, EnvVarSource};
 use kube::ResourceExt;
+use serde_json::{Value, json};
 
 use super::Programs;
 use super::pod::Sandbox;
@@ -33,10 +34,9 @@ impl Launch {
         }
         let mut changes = BTreeSet::new();
         let mut localise = |text: String| {
-            let local = if matches!(text.as_str(), "0.0.0.0" | "::") {
-                sandbox.ip.to_string()
-            } else {
-                with_real_paths(&text, &mounts)
+            let local = match text.as_str() {
+                "0.0.0.0" | "::" => sandbox.ip.to_string(),
+                _ => with_real_paths(&text, &mounts).replace("=0.0.0.0:", &format!("={}:", sandbox.ip)),
             };
             if local != text {
                 changes.insert(format!("{text} -> {local}"));
@@ -61,6 +61,9 @@ impl Launch {
             .collect();
         env.extend(declared.into_iter().map(|(name, value)| (name, localise(value))));
         std::fs::create_dir_all(&sandbox.folder)?;
+        if image.calls_the_api {
+            env.insert("KUBECONFIG".to_owned(), kubeconfig(sandbox).await?.display().to_string());
+        }
         Ok(Self { words, env, folder: sandbox.folder.clone(), changes })
     }
 
@@ -73,6 +76,26 @@ impl Launch {
         command.args(arguments).env_clear().envs(&self.env).current_dir(&self.folder);
         Ok(command)
     }
+}
+
+/// In place of the token that a kubelet would mount.
+async fn kubeconfig(sandbox: &Sandbox) -> Result<PathBuf> {
+    let account = sandbox.spec.service_account_name.as_deref().unwrap_or("default");
+    let path = format!(
+        "/api/v1/namespaces/{}/serviceaccounts/{account}/token",
+        sandbox.pod.namespace().unwrap_or_default()
+    );
+    let request = crate::lab::api_request(
+        http::Method::POST,
+        &path,
+        json!({ "spec": { "expirationSeconds": 720 * 3600 } }).to_string(),
+    )?;
+    let issued: Value = sandbox.host.client.request(request).await?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(&sandbox.host.kubeconfig)?)?;
+    config["users"][0]["user"] = json!({ "token": issued["status"]["token"] });
+    let file = sandbox.folder.join("kubeconfig");
+    std::fs::write(&file, config.to_string())?;
+    Ok(file)
 }
 
 /// Rewrites a path that is the whole text, or follows its `=`.

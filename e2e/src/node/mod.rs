@@ -52,6 +52,8 @@ pub struct Programs {
     pub env: Vec<(String, String)>,
     /// Folders of the image, each with where it really is.
     pub files: Vec<(String, PathBuf)>,
+    /// It calls the API server, and so gets a kubeconfig for its pod's service account.
+    pub calls_the_api: bool,
 }
 
 impl Image {
@@ -64,11 +66,18 @@ impl Image {
         )?;
         Ok(Self::Local(Programs { path: Some(folder), ..Programs::default() }))
     }
+
+    pub fn router() -> Result<Self> {
+        let path = workspace::binary("slipway-router", Profile::Debug)?.parent().map(PathBuf::from);
+        Ok(Self::Local(Programs { path, calls_the_api: true, ..Programs::default() }))
+    }
 }
 
 /// What all pods' tasks share.
 struct Host {
     client: Client,
+    /// An administrator's, as JSON.
+    kubeconfig: PathBuf,
     folder: PathBuf,
     nodes: Mutex<HashSet<String>>,
     images: Mutex<Vec<(String, Image)>>,
@@ -96,9 +105,10 @@ pub(crate) struct Kubelet {
 }
 
 impl Kubelet {
-    pub(crate) async fn start(client: Client, folder: PathBuf) -> Result<Self> {
+    pub(crate) async fn start(client: Client, kubeconfig: PathBuf, folder: PathBuf) -> Result<Self> {
         let host = Arc::new(Host {
             client,
+            kubeconfig,
             folder,
             nodes: Mutex::default(),
             images: Mutex::default(),

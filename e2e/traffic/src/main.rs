@@ -1,0 +1,30 @@
+//! Simulated engines and clients for the router's benchmark. Each command prints its figures as JSON.
+//!
+//! Internal: nothing here is a promise to other projects.
+
+mod cache;
+mod http;
+mod load;
+mod replay;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Engines that answer at once.
+    Engines(load::Engines),
+    /// Clients that each send one request after another.
+    Load(load::Clients),
+    /// Engines that take time and keep a cache, and a trace of requests for them.
+    Replay(replay::Flags),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Engines(flags) => flags.run().await,
+        Command::Load(flags) => flags.run().await,
+        Command::Replay(flags) => replay::run(flags).await,
+    }
+}
