@@ -41,10 +41,17 @@ pub(crate) fn is_about_scaling(block: &str) -> bool {
         .any(|kind| block.contains(&format!("\nkind: {kind}")))
 }
 
+/// These are applied by `stacks::examples`.
+pub(crate) fn is_about_stacks(block: &str) -> bool {
+    block.contains("\nkind: InferNexService") || block.contains("\nkind: LLMInferenceService")
+}
+
 #[test]
 fn every_example_is_accepted_by_the_cluster_the_controller_and_the_cli() {
     let mut examples = examples();
-    examples.retain(|(_, block)| !is_about_scaling(block) && !block.contains("\nkind: GPUReadinessPolicy"));
+    examples.retain(|(_, block)| {
+        !is_about_scaling(block) && !is_about_stacks(block) && !block.contains("\nkind: GPUReadinessPolicy")
+    });
     for page in ["deploying.md", "updating.md", "troubleshooting.md"] {
         assert!(examples.iter().any(|(name, _)| name == page), "{page} has no example");
     }

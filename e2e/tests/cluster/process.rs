@@ -15,7 +15,7 @@ use slipway_e2e::{Controller, Lab, Options, runtime, unused_address, wait_for};
 use crate::routes::{answer, create_gateway, gateway_ref};
 use crate::tenant::*;
 
-fn writes(lab: &Lab, to_lease: bool) -> Vec<slipway_e2e::Request> {
+pub(crate) fn writes(lab: &Lab, to_lease: bool) -> Vec<slipway_e2e::Request> {
     lab.requests()
         .unwrap()
         .into_iter()

@@ -45,6 +45,7 @@ pub(crate) fn lab(options: Options) -> Arc<Lab> {
         lab.add_image("inert", Image::Inert).unwrap();
         lab.add_image("vllm/vllm-openai", Image::Inert).unwrap();
         lab.add_image("silent", Image::Silent).unwrap();
+        lab.add_image("slipway-router", Image::router().unwrap()).unwrap();
         lab.add_image("simulator", Image::simulator(lab.folder().join("simulator")).unwrap()).unwrap();
     }
     Arc::new(lab)
@@ -84,7 +85,11 @@ impl Tenant {
 
     pub(crate) fn within(lab: &Arc<Lab>) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
-        let namespace = format!("tenant-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self::called(lab, &format!("tenant-{}", NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub(crate) fn called(lab: &Arc<Lab>, namespace: &str) -> Self {
+        let namespace = namespace.to_owned();
         lab.request(Method::POST, "/api/v1/namespaces", Some(&json!({ "metadata": { "name": namespace } })))
             .unwrap();
         let tenant = Self { lab: lab.clone(), namespace };
@@ -108,12 +113,19 @@ impl Tenant {
     pub(crate) fn path(&self, plural: &str, name: &str) -> String {
         let api = match plural {
             "vllmservices" | "businessapps" => "apis/aiinfra.example.com/v1alpha1",
-            "deployments" | "replicasets" | "statefulsets" | "controllerrevisions" => "apis/apps/v1",
+            "daemonsets" | "deployments" | "replicasets" | "statefulsets" | "controllerrevisions" => {
+                "apis/apps/v1"
+            }
             "tidals" => "apis/tidal.io/v1alpha1",
             "elasticscalers" => "apis/elasticscaler.io/v1alpha1",
             "resourcescalinggroups" => "apis/autoscaling.openfuyao.com/v1alpha1",
             "leaderworkersets" => "apis/leaderworkerset.x-k8s.io/v1",
             "rolebasedgroups" | "rolebasedgroupscalingadapters" => "apis/workloads.x-k8s.io/v1alpha2",
+            "infernexservices" | "infernexserviceconfigs" => "apis/infernex.infernex.io/v1alpha1",
+            "llminferenceservices" | "llminferenceserviceconfigs" => "apis/serving.kserve.io/v1alpha2",
+            "inferencepools" => "apis/inference.networking.k8s.io/v1",
+            "envoyproxies" => "apis/gateway.envoyproxy.io/v1alpha1",
+            "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
             "widgets" => "apis/example.com/v1",
             "gateways" | "httproutes" => "apis/gateway.networking.k8s.io/v1",
             "servicemonitors" | "prometheusrules" => "apis/monitoring.coreos.com/v1",
@@ -155,6 +167,38 @@ impl Tenant {
     pub(crate) fn create(&self, plural: &str, object: Value) -> Value {
         serde_json::from_str(&self.lab.request(Method::POST, &self.path(plural, ""), Some(&object)).unwrap())
             .unwrap()
+    }
+
+    pub(crate) fn add(&self, plural: &str, kind: &str, metadata: Value, spec: Value) -> Value {
+        let path = self.path(plural, "");
+        let version = path
+            .split("/namespaces/")
+            .next()
+            .unwrap()
+            .trim_start_matches("/apis/")
+            .trim_start_matches("/api/");
+        let metadata = if metadata.is_string() { json!({ "name": metadata }) } else { metadata };
+        self.create(
+            plural,
+            json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec }),
+        )
+    }
+
+    #[track_caller]
+    pub(crate) fn until_size(&self, plural: &str, name: &str, replicas: u32) {
+        self.until(plural, name, |object| object["spec"]["replicas"] == replicas);
+    }
+
+    /// Waits until `Ready` has this reason and these words, and gives the status.
+    #[track_caller]
+    pub(crate) fn says(&self, plural: &str, name: &str, reason: &str, words: &[&str]) -> Value {
+        let holds = |object: &Value| {
+            let ready = condition(&object["status"], "Ready");
+            ready["observedGeneration"] == object["metadata"]["generation"]
+                && ready["reason"] == reason
+                && words.iter().all(|word| text(&ready["message"]).contains(word))
+        };
+        self.until(plural, name, holds)["status"].take()
     }
 
     pub(crate) fn patch(&self, plural: &str, name: &str, patch: Value) {

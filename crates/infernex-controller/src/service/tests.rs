@@ -8,21 +8,34 @@ fn pod(image: &str) -> Value {
 }
 
 fn children(name: &str, mut spec: Value, configs: &[Value]) -> Result<Vec<Value>, Problem> {
-    let object = |name: &str, spec: &Value| json!({ "metadata": { "name": name, "namespace": "team" }, "spec": spec });
+    let object =
+        |name: &str, spec: &Value| json!({ "metadata": { "name": name, "namespace": "team" }, "spec": spec });
     let names: Vec<_> = (0..configs.len()).map(|index| format!("config-{index}")).collect();
     if spec["baseRefs"].is_null() {
         spec["baseRefs"] = names.iter().map(|name| json!({ "name": name })).collect();
     }
-    let configs = names.iter().zip(configs).map(|(name, spec)| serde_json::from_value(object(name, spec)).unwrap());
-    render(&serde_json::from_value(object(name, &spec)).unwrap(), &Given { configs: configs.collect(), kserve: Vec::new() })
+    let configs =
+        names.iter().zip(configs).map(|(name, spec)| serde_json::from_value(object(name, spec)).unwrap());
+    render(
+        &serde_json::from_value(object(name, &spec)).unwrap(),
+        &Given { configs: configs.collect(), kserve: Vec::new() },
+    )
 }
 
 fn find(children: &[Value], kind: &str, name: &str) -> Value {
-    children.iter().find(|child| child["kind"] == kind && child["metadata"]["name"] == name).cloned().unwrap_or_default()
+    children
+        .iter()
+        .find(|child| child["kind"] == kind && child["metadata"]["name"] == name)
+        .cloned()
+        .unwrap_or_default()
 }
 
 fn engine(template: Value) -> Value {
-    find(&children("chat", json!({ "engine": { "template": template } }), &[]).unwrap(), "Deployment", "chat-engine-aggregate")
+    find(
+        &children("chat", json!({ "engine": { "template": template } }), &[]).unwrap(),
+        "Deployment",
+        "chat-engine-aggregate",
+    )
 }
 
 #[test]
@@ -40,12 +53,22 @@ fn the_first_layer_to_set_a_value_wins() {
     let spec = &find(&children, "Deployment", "chat-engine-aggregate")["spec"];
     let (labels, pod) = (&spec["template"]["metadata"]["labels"], &spec["template"]["spec"]);
     assert_eq!(
-        json!([spec["replicas"], labels["a"], labels["b"], pod["containers"][0]["name"], pod["containers"][0]["image"], pod["nodeSelector"]]),
+        json!([
+            spec["replicas"],
+            labels["a"],
+            labels["b"],
+            pod["containers"][0]["name"],
+            pod["containers"][0]["image"],
+            pod["nodeSelector"]
+        ]),
         json!([0, "own", "first", "mine", "first", null])
     );
     assert_eq!(find(&children, "Deployment", "chat-cache-indexer")["spec"]["replicas"], 3);
     assert_eq!(find(&children, "Service", "mooncake-master-service")["spec"]["ports"][0]["port"], 30089);
-    assert!(find(&children, "Deployment", "chat-eagle-eye-hardware-diagnosis").is_null(), "the default config says off");
+    assert!(
+        find(&children, "Deployment", "chat-eagle-eye-hardware-diagnosis").is_null(),
+        "the default config says off"
+    );
 }
 
 #[test]
@@ -59,20 +82,66 @@ fn each_fault_names_its_field() {
     let container = |container: Value| with(json!({ "template": { "spec": { "containers": [container] } } }));
     let cases = [
         ("chat", json!({}), "spec.engine.template has no container"),
-        ("chat", json!({ "engine": { "prefill": { "template": pod("vllm") } } }), "spec.engine.template has no container"),
-        ("chat", json!({ "baseRefs": [{ "name": "gone" }] }), "spec.baseRefs[0] names the InferNexServiceConfig gone"),
-        ("chat", container(json!({ "name": "main" })), "spec.engine.template.spec.containers[0] has no image"),
-        ("chat", container(json!({ "imagee": "vllm" })), "spec.engine.template.spec.containers[0].imagee is not a field"),
-        ("chat", container(json!({ "image": "vllm", "args": [8000] })), "spec.engine.template.spec.containers[0].args[0] must be a string"),
-        ("chat", container(json!({ "image": "vllm", "resources": { "limits": { "memory": "16GB" } } })), "resources.limits.memory is not an amount"),
+        (
+            "chat",
+            json!({ "engine": { "prefill": { "template": pod("vllm") } } }),
+            "spec.engine.template has no container",
+        ),
+        (
+            "chat",
+            json!({ "baseRefs": [{ "name": "gone" }] }),
+            "spec.baseRefs[0] names the InferNexServiceConfig gone",
+        ),
+        (
+            "chat",
+            container(json!({ "name": "main" })),
+            "spec.engine.template.spec.containers[0] has no image",
+        ),
+        (
+            "chat",
+            container(json!({ "imagee": "vllm" })),
+            "spec.engine.template.spec.containers[0].imagee is not a field",
+        ),
+        (
+            "chat",
+            container(json!({ "image": "vllm", "args": [8000] })),
+            "spec.engine.template.spec.containers[0].args[0] must be a string",
+        ),
+        (
+            "chat",
+            container(json!({ "image": "vllm", "resources": { "limits": { "memory": "16GB" } } })),
+            "resources.limits.memory is not an amount",
+        ),
         ("chat", container(json!("vllm")), "spec.engine.template.spec.containers[0] must be"),
-        ("chat", with(json!({ "dataParallelSize": 3, "dataParallelSizeLocal": 2 })), "spec.engine.dataParallelSize is 3"),
-        ("chat", with(json!({ "prefill": { "template": pod("vllm"), "dataParallelSizeLocal": 2 } })), "spec.engine.prefill.dataParallelSize is 1"),
+        (
+            "chat",
+            with(json!({ "dataParallelSize": 3, "dataParallelSizeLocal": 2 })),
+            "spec.engine.dataParallelSize is 3",
+        ),
+        (
+            "chat",
+            with(json!({ "prefill": { "template": pod("vllm"), "dataParallelSizeLocal": 2 } })),
+            "spec.engine.prefill.dataParallelSize is 1",
+        ),
         ("chat", with(json!({ "worker": pod("vllm") })), "spec.engine.worker is set"),
         ("chat", with(json!({ "replicas": -1 })), "spec.engine.replicas is negative"),
-        ("chat", routed(json!({ "router": { "enabled": true, "template": pod("picker") } })), "has no container main with a port grpc"),
-        ("chat", routed(json!({ "router": { "enabled": true }, "gateway": { "ref": { "name": "edge" }, "spec": {} } })), "gateway has both ref and spec"),
-        ("chat", json!({ "sourceRef": { "apiVersion": "v1", "kind": "LLMInferenceService", "name": "chat", "namespace": "other" } }), "spec.sourceRef.namespace"),
+        (
+            "chat",
+            routed(json!({ "router": { "enabled": true, "template": pod("picker") } })),
+            "has no container main with a port grpc",
+        ),
+        (
+            "chat",
+            routed(
+                json!({ "router": { "enabled": true }, "gateway": { "ref": { "name": "edge" }, "spec": {} } }),
+            ),
+            "gateway has both ref and spec",
+        ),
+        (
+            "chat",
+            json!({ "sourceRef": { "apiVersion": "v1", "kind": "LLMInferenceService", "name": "chat", "namespace": "other" } }),
+            "spec.sourceRef.namespace",
+        ),
         ("qwen2.5", with(json!({})), "must start with a letter"),
         (&"n".repeat(47), with(json!({})), "use a name of at most 46 characters"),
         (&"n".repeat(34), with(json!({ "dataParallelSize": 2 })), "use a name of at most 33 characters"),
@@ -88,33 +157,48 @@ fn each_fault_names_its_field() {
 fn defaults_fill_silence_but_give_a_worker_no_probe_and_move_no_home() {
     let mut template = pod("vllm");
     template["spec"]["containers"][0]["resources"] = json!({ "requests": { "huawei.com/Ascend910": 2 } });
-    let children = children("chat", json!({ "engine": { "template": template, "dataParallelSize": 4, "dataParallelSizeLocal": 2 } }), &[]).unwrap();
+    let children = children(
+        "chat",
+        json!({ "engine": { "template": template, "dataParallelSize": 4, "dataParallelSizeLocal": 2 } }),
+        &[],
+    )
+    .unwrap();
     let group = &find(&children, "LeaderWorkerSet", "chat-engine-aggregate")["spec"]["leaderWorkerTemplate"];
-    let [leader, worker] = ["leaderTemplate", "workerTemplate"].map(|pod| &group[pod]["spec"]["containers"][0]);
+    let [leader, worker] =
+        ["leaderTemplate", "workerTemplate"].map(|pod| &group[pod]["spec"]["containers"][0]);
     assert_eq!(
-        json!([group["size"], leader["startupProbe"]["httpGet"]["port"], worker["startupProbe"], worker["lifecycle"], worker["resources"]["limits"]]),
+        json!([
+            group["size"],
+            leader["startupProbe"]["httpGet"]["port"],
+            worker["startupProbe"],
+            worker["lifecycle"],
+            worker["resources"]["limits"]
+        ]),
         json!([2, 8000, null, null, { "huawei.com/Ascend910": "2" }])
     );
 
     let has_our_home = |template| engine(template).to_string().contains("HF_HOME");
     let mut with_a_cache = pod("vllm");
-    with_a_cache["spec"]["containers"][0]["volumeMounts"] = json!([{ "name": "cache", "mountPath": "/root/.cache/modelscope" }]);
+    with_a_cache["spec"]["containers"][0]["volumeMounts"] =
+        json!([{ "name": "cache", "mountPath": "/root/.cache/modelscope" }]);
     assert_eq!([has_our_home(pod("vllm")), has_our_home(with_a_cache)], [true, false]);
 }
 
 /// This hash is stored in clusters. If it changes, an upgrade restarts every engine.
 #[test]
 fn a_template_has_one_intent_however_it_was_stored() {
-    let intent = |template| engine(template)["metadata"]["annotations"]["slipway.aiinfra.example.com/pod-intent"].take();
+    let intent = |template| {
+        engine(template)["metadata"]["annotations"]["slipway.aiinfra.example.com/pod-intent"].take()
+    };
     let written = json!({ "spec": { "hostIPC": false, "containers": [{
         "name": "main", "image": "vllm", "ports": [{ "containerPort": 8000 }], "env": [{ "name": "EMPTY", "value": "" }], "resources": { "limits": { "cpu": 0.5, "memory": "1024Mi" } },
     }], "initContainers": [{ "name": "first", "image": "busybox" }] } });
     let by_the_bridge = json!({ "metadata": { "creationTimestamp": null }, "spec": { "containers": [{
         "name": "main", "image": "vllm", "ports": [{ "containerPort": 8000, "protocol": "TCP" }], "env": [{ "name": "EMPTY" }], "resources": { "limits": { "cpu": "500m", "memory": "1Gi" } },
     }], "initContainers": [{ "name": "first", "image": "busybox", "resources": {} }] } });
-    assert_eq!([intent(written.clone()), intent(by_the_bridge)], ["PIN"; 2]);
+    assert_eq!([intent(written.clone()), intent(by_the_bridge)], ["93c2bf5c3360985a"; 2]);
 
     let mut changed = written;
     changed["spec"]["automountServiceAccountToken"] = false.into();
-    assert_ne!(intent(changed), "PIN");
+    assert_ne!(intent(changed), "93c2bf5c3360985a");
 }

@@ -30,7 +30,7 @@ fn pod_fields() -> Value {
 fn other_fields() -> Value {
     json!({
         "autoScaling": { "enabled": true, "maxReplicas": 2 }, "gatewayRef": { "name": "g", "sectionName": "s", "host": "h" },
-        "monitoring": { "enabled": true }, "replicas": 5, "rollout": { "strategy": "Surge" }, "service": { "port": 80 }, "suspend": true,
+        "monitoring": { "enabled": true }, "replicas": 5, "router": {}, "rollout": { "strategy": "Surge" }, "service": { "port": 80 }, "suspend": true,
     })
 }
 

@@ -49,7 +49,7 @@ static SHARED: LazyLock<Shared> = LazyLock::new(|| {
     Shared { _controllers: [scaling.start().unwrap(), operator(&lab).start().unwrap()], lab, prometheus }
 });
 
-fn scaling_operator(lab: &Lab) -> Operator {
+pub(crate) fn scaling_operator(lab: &Lab) -> Operator {
     Operator::new(lab, "infernex-controller", Profile::Debug).unwrap()
 }
 
@@ -58,7 +58,7 @@ fn tenant() -> Tenant {
 }
 
 /// For a kind that Slipway knows, which needs no apiVersion.
-fn named(kind: &str, name: &str) -> Value {
+pub(crate) fn named(kind: &str, name: &str) -> Value {
     json!({ "kind": kind, "name": name })
 }
 
@@ -74,14 +74,14 @@ fn by_metrics(target: Value, algorithm: &str, metrics: Value) -> Value {
 }
 
 /// Queue, with delays that suit a test.
-fn by_queue(target: Value, metrics: Value) -> Value {
+pub(crate) fn by_queue(target: Value, metrics: Value) -> Value {
     let mut spec = by_metrics(target, "Queue", metrics);
     spec["trigger"]["metricsTrigger"]["algorithmConfig"] =
         json!({ "windowSeconds": "2", "scaleDownDelaySeconds": "2", "scaleToZeroSeconds": "3" });
     spec
 }
 
-fn engine(target: u32) -> Value {
+pub(crate) fn engine(target: u32) -> Value {
     json!({ "type": "Engine", "engine": { "target": target } })
 }
 
@@ -108,21 +108,6 @@ fn time(value: &Value) -> Timestamp {
 }
 
 impl Tenant {
-    fn add(&self, plural: &str, kind: &str, metadata: Value, spec: Value) -> Value {
-        let path = self.path(plural, "");
-        let version = path
-            .split("/namespaces/")
-            .next()
-            .unwrap()
-            .trim_start_matches("/apis/")
-            .trim_start_matches("/api/");
-        let metadata = if metadata.is_string() { json!({ "name": metadata }) } else { metadata };
-        self.create(
-            plural,
-            json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec }),
-        )
-    }
-
     /// Each of these gives a reference to what it made.
     fn deployment(&self, name: &str, replicas: u32) -> Value {
         self.workload(DEPLOYMENTS, "Deployment", name, json!({ "replicas": replicas, "selector": { "matchLabels": { "app": name } }, "template": template(name) }))
@@ -170,11 +155,6 @@ impl Tenant {
         self.patch("tidals", name, json!({ "spec": { "triggers": { "times": { "rules": rules } } } }));
     }
 
-    #[track_caller]
-    fn until_size(&self, plural: &str, name: &str, replicas: u32) {
-        self.until(plural, name, |object| object["spec"]["replicas"] == replicas);
-    }
-
     /// Waits until a Deployment has just this many pods, all ready, and gives them.
     #[track_caller]
     fn until_pods(&self, name: &str, replicas: u32) -> Vec<Value> {
@@ -182,18 +162,6 @@ impl Tenant {
             it["status"]["readyReplicas"] == replicas && it["status"]["replicas"] == replicas
         });
         self.pods().into_iter().filter(|pod| pod["metadata"]["labels"]["app"] == name).collect()
-    }
-
-    /// Waits until `Ready` has this reason and these words, and gives the status.
-    #[track_caller]
-    fn says(&self, plural: &str, name: &str, reason: &str, words: &[&str]) -> Value {
-        let holds = |object: &Value| {
-            let ready = condition(&object["status"], "Ready");
-            ready["observedGeneration"] == object["metadata"]["generation"]
-                && ready["reason"] == reason
-                && words.iter().all(|word| text(&ready["message"]).contains(word))
-        };
-        self.until(plural, name, holds)["status"].take()
     }
 
     /// Fails if the workload's spec has ever been written since it was made.

@@ -1,0 +1,72 @@
+//! The router before real vLLM.
+
+use slipway_e2e::install::{self, Vllm};
+use slipway_e2e::{Options, real_model, wait_up_to};
+
+use super::*;
+use crate::real_vllm::{question, with_model};
+use crate::scaling::{by_queue, engine, named, scaling_operator};
+use crate::tenant::*;
+
+const PATIENCE: Duration = Duration::from_secs(900);
+
+#[test]
+#[ignore = "runs two real vLLMs"]
+fn real_engines_serve_the_openai_client_hit_their_caches_and_wake_from_zero() {
+    let (vllm, lab) = (Vllm::install().unwrap(), lab(Options::default()));
+    let _controllers = [operator(&lab).start().unwrap(), scaling_operator(&lab).start().unwrap()];
+    let (tenant, mut service) = with_model(&lab, &vllm);
+    (service["replicas"], service["router"]) = (2.into(), json!({}));
+    tenant.declare(service);
+    wait_up_to(PATIENCE, "both engines", || {
+        Ok(ensure!(tenant.get(SERVICES, NAME)["status"]["readyReplicas"] == 2))
+    })
+    .unwrap();
+    let router = tenant.router();
+    let engines: Vec<_> = tenant.engine_pods().iter().map(|pod| real_model::endpoint(pod).unwrap()).collect();
+    let admin = Endpoint::from(SocketAddr::new(router.address.ip(), 8081));
+    wait_for("the router to see both", || {
+        Ok(ensure!(metric(&admin.get("/metrics")?, "slipway_router_engine_up") == 2.0))
+    })
+    .unwrap();
+
+    let hits = || {
+        engines
+            .iter()
+            .map(|engine| metric(&engine.get("/metrics").unwrap(), "vllm:prefix_cache_hits_total"))
+            .collect::<Vec<_>>()
+    };
+    let about = |topic: &str, ending: &str| {
+        let mut request = question(2);
+        request["messages"][0]["content"] =
+            (format!("These are notes about {topic}. ").repeat(80) + ending).into();
+        router.chat(&request, PATIENCE, |_| {}).unwrap();
+    };
+    ["ships", "trains"].into_iter().for_each(|topic| about(topic, "Say more."));
+    assert_eq!(hits(), [0.0; 2]);
+    ["trains", "trains", "ships"].into_iter().for_each(|topic| about(topic, "Say less."));
+    let mut counted = hits();
+    counted.sort_by(f64::total_cmp);
+    eprintln!("tokens that each engine found in its cache: {counted:?}");
+    assert!(counted[0] >= 384.0 && counted[1] == 2.0 * counted[0]);
+
+    let mut python = Command::new(install::python().unwrap());
+    python
+        .env_clear()
+        .args(["-c", include_str!("openai_client.py")])
+        .args([&router].into_iter().chain(&engines).map(|it| it.address.to_string()));
+    assert!(python.status().unwrap().success());
+
+    let mut scaler = by_queue(named("VLLMService", NAME), json!([engine(8)]));
+    scaler["minReplicas"] = 0.into();
+    tenant.add("elasticscalers", "ElasticScaler", "load".into(), scaler);
+    wait_up_to(PATIENCE, "the engines to go", || Ok(ensure!(tenant.list("pods").len() == 1))).unwrap();
+    let (mut answer, asked) = (String::new(), std::time::Instant::now());
+    std::thread::scope(|scope| {
+        scope.spawn(|| router.chat(&question(8), PATIENCE, |text| answer += text).unwrap());
+        tenant.until_size(SERVICES, NAME, 1);
+        eprintln!("the count rose {:.2?} after the request", asked.elapsed());
+    });
+    eprintln!("answered from zero in {:.0?}: {answer}", asked.elapsed());
+    assert!(!answer.is_empty());
+}

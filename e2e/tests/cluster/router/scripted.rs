@@ -1,0 +1,89 @@
+//! An engine that does what a test tells it to, byte for byte.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use slipway_e2e::unused_address;
+
+pub(super) const EVENTS: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+
+#[derive(Clone, Debug)]
+pub(super) struct Seen {
+    pub head: String,
+    pub body: Value,
+}
+
+pub(super) struct Engine {
+    pub address: SocketAddr,
+    pub models: Arc<Mutex<Vec<&'static str>>>,
+    seen: Arc<Mutex<Vec<Seen>>>,
+}
+
+impl Engine {
+    /// It answers every request with its name.
+    pub(super) fn named(name: &'static str) -> Self {
+        Self::new(move |_, socket| reply(socket, 200, name))
+    }
+
+    pub(super) fn new(
+        script: impl Fn(&Seen, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self::at(unused_address().unwrap(), script)
+    }
+
+    pub(super) fn at(
+        address: SocketAddr,
+        script: impl Fn(&Seen, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let engine = Self { address, models: Arc::new(Mutex::new(vec!["chat"])), seen: Arc::default() };
+        let (listener, models, all) =
+            (TcpListener::bind(address).unwrap(), engine.models.clone(), engine.seen.clone());
+        let serve = Arc::new(move |mut socket: TcpStream| {
+            let seen = read(&socket)?;
+            if seen.head.starts_with("GET /v1/models") || seen.head.starts_with("GET /health") {
+                let data: Vec<_> = models.lock().iter().map(|id| json!({ "id": id })).collect();
+                return reply(&mut socket, 200, &json!({ "data": data }).to_string());
+            }
+            all.lock().push(seen.clone());
+            script(&seen, &mut socket)
+        });
+        std::thread::spawn(move || {
+            for (socket, serve) in listener.incoming().flatten().zip(std::iter::repeat(serve)) {
+                std::thread::spawn(move || serve(socket));
+            }
+        });
+        engine
+    }
+
+    /// The requests since it was last asked.
+    pub(super) fn seen(&self) -> Vec<Seen> {
+        std::mem::take(&mut self.seen.lock())
+    }
+}
+
+fn read(socket: &TcpStream) -> io::Result<Seen> {
+    let (mut reader, mut head, mut body) = (BufReader::new(socket), String::new(), Vec::new());
+    while reader.read_line(&mut head)? > 2 {}
+    let is_chunked = head.contains("transfer-encoding: chunked");
+    while is_chunked
+        && let Some(size @ 1..) =
+            reader.by_ref().lines().map_while(Result::ok).find_map(|line| u64::from_str_radix(&line, 16).ok())
+    {
+        reader.by_ref().take(size).read_to_end(&mut body)?;
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    reader.take(length.unwrap_or(0)).read_to_end(&mut body)?;
+    Ok(Seen { head, body: serde_json::from_slice(&body).unwrap_or_default() })
+}
+
+pub(super) fn reply(socket: &mut TcpStream, status: u16, body: &str) -> io::Result<()> {
+    write!(socket, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+pub(super) fn event(data: &str) -> String {
+    format!("{:x}\r\ndata: {data}\n\n\r\n", data.len() + 8)
+}
