@@ -4,10 +4,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use kube::Config;
+use kube::api::ListParams;
+use kube::{Client, Config};
+use serde_json::Value;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// For commands that go through a whole cluster.
+const LONG_TIMEOUT: Duration = Duration::from_secs(300);
+const PAGE: u32 = 250;
+
+/// The API server's own words for a request that it would not serve.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Refused(String);
 
 #[derive(clap::Args)]
 pub(crate) struct Connection {
@@ -30,11 +40,58 @@ impl Connection {
                 .map_err(|_| anyhow!("cannot find a cluster; set KUBECONFIG, or give --kubeconfig"))?,
         })
     }
+
+    pub(crate) async fn client(&self) -> Result<Client> {
+        let mut config = self.config().await?;
+        (config.connect_timeout, config.read_timeout) = (Some(TIMEOUT), Some(TIMEOUT));
+        config.default_retry = false;
+        let server = config.cluster_url.clone();
+        let client = Client::try_from(config)?;
+        get(&client, "/version").await.map_err(|error| anyhow!("cannot reach {server}: {}", error.root_cause()))?;
+        Ok(client)
+    }
 }
 
 pub(crate) fn in_time<T>(requests: impl Future<Output = Result<T>>) -> Result<T> {
+    within(TIMEOUT, requests)
+}
+
+pub(crate) fn in_good_time<T>(requests: impl Future<Output = Result<T>>) -> Result<T> {
+    within(LONG_TIMEOUT, requests)
+}
+
+fn within<T>(patience: Duration, requests: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime
-        .block_on(async { tokio::time::timeout(TIMEOUT, requests).await })
+        .block_on(async { tokio::time::timeout(patience, requests).await })
         .context("the cluster did not answer")?
+}
+
+pub(crate) async fn get(client: &Client, path: &str) -> Result<Option<Value>> {
+    send(client, http::Request::get(path).body(Vec::new())?).await
+}
+
+/// Goes through a collection a page at a time. An empty selector takes all.
+pub(crate) async fn each(client: &Client, path: &str, selector: &str, mut visit: impl FnMut(&Value)) -> Result<()> {
+    let mut options = ListParams::default().labels(selector).limit(PAGE);
+    while let Some(page) = send(client, kube::core::Request::new(path).list(&options)?).await? {
+        page["items"].as_array().into_iter().flatten().for_each(&mut visit);
+        match text(&page["metadata"]["continue"]) {
+            "" => break,
+            token => options = options.continue_token(token),
+        }
+    }
+    Ok(())
+}
+
+async fn send(client: &Client, request: http::Request<Vec<u8>>) -> Result<Option<Value>> {
+    match client.request(request).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(kube::Error::Api(status)) => Err(Refused(status.message).into()),
+        answer => Ok(Some(answer?)),
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -2,9 +2,11 @@
 //!
 //! Internal: its flags and output are the promise, not its code.
 
+mod check;
 mod cluster;
 mod fit;
 mod gpu;
+mod images;
 mod manifest;
 mod output;
 mod render;
@@ -15,7 +17,9 @@ mod why;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+use output::{Answer, Format};
 
 /// Sizes, previews and explains models served by Slipway.
 #[derive(Parser)]
@@ -34,35 +38,68 @@ enum Command {
     /// Tell whether GPU nodes are ready, and why not.
     #[command(subcommand)]
     Gpu(gpu::Command),
+    /// Say what a cluster has and lacks, and whether an install is well. Exits 0 if it is, 1 if not, and 2 if it could not check.
+    Check(check::Flags),
+    /// List the images that an install and its services pull, and help to mirror them.
+    Images(images::Flags),
+    /// Print the CRDs.
+    Crds {
+        /// YAML documents, or a JSON List.
+        #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
+        output: Format,
+    },
+    /// Print a script that completes this command in a shell.
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    fn run(&self) -> anyhow::Result<Answer> {
+        let text = match self {
+            Self::Check(flags) => return check::run(flags),
+            Self::Images(flags) => return images::run(flags),
+            Self::Gpu(gpu::Command::Check(flags)) => {
+                return gpu::check::run(flags).map(|(text, is_well)| Answer { text, is_well });
+            }
+            Self::Gpu(gpu::Command::Nodes(flags)) => gpu::nodes::run(flags)?,
+            Self::Gpu(gpu::Command::Release(flags)) => gpu::release::run(flags)?,
+            Self::Render(flags) => render::run(flags)?,
+            Self::Why(flags) => why::run(flags)?,
+            Self::Fit(flags) => fit::run(flags)?,
+            Self::Schedule(flags) => schedule::run(flags)?,
+            Self::Simulate(flags) => simulate::run(flags)?,
+            Self::Crds { output } => output.of_objects(&slipway_api::crds())?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(*shell, &mut Self::command(), "slipway", &mut script);
+                String::from_utf8(script)?
+            }
+        };
+        Ok(text.into())
+    }
+
+    /// Where 1 is a verdict, an error is 2.
+    fn failure(&self) -> ExitCode {
+        match self {
+            Self::Check(_) | Self::Gpu(gpu::Command::Check(_)) => ExitCode::from(2),
+            Self::Images(flags) if flags.verify => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
 }
 
 fn main() -> ExitCode {
-    let (mut success, mut failure) = (ExitCode::SUCCESS, ExitCode::FAILURE);
-    let answer = match Command::parse() {
-        Command::Gpu(gpu::Command::Nodes(flags)) => gpu::nodes::run(&flags),
-        Command::Gpu(gpu::Command::Check(flags)) => {
-            failure = ExitCode::from(2);
-            gpu::check::run(&flags).map(|(text, is_ready)| {
-                success = ExitCode::from(u8::from(!is_ready));
-                text
-            })
-        }
-        Command::Render(flags) => render::run(&flags),
-        Command::Why(flags) => why::run(&flags),
-        Command::Fit(flags) => fit::run(&flags),
-        Command::Schedule(flags) => schedule::run(&flags),
-        Command::Simulate(flags) => simulate::run(&flags),
-    };
-    let printed = answer.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
-        // As after `| head`.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
+    let command = Command::parse();
+    let printed = command.run().and_then(|answer| match std::io::stdout().write_all(answer.text.as_bytes()) {
+        // A broken pipe is what `| head` gives.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(answer.is_well),
     });
     match printed {
-        Ok(()) => success,
+        Ok(is_well) => ExitCode::from(u8::from(!is_well)),
         Err(error) => {
             eprintln!("error: {error:#}");
-            failure
+            command.failure()
         }
     }
 }

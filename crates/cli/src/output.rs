@@ -1,6 +1,18 @@
 use anyhow::Result;
 use serde::Serialize;
 
+/// What a command prints, and whether it exits 0 or 1.
+pub(crate) struct Answer {
+    pub text: String,
+    pub is_well: bool,
+}
+
+impl From<String> for Answer {
+    fn from(text: String) -> Self {
+        Self { text, is_well: true }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
     Yaml,
@@ -13,6 +25,14 @@ impl Format {
             Self::Yaml => serde_saphyr::to_string(value)?,
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
         })
+    }
+
+    /// YAML documents, or a JSON List.
+    pub(crate) fn of_objects(self, objects: &[impl Serialize]) -> Result<String> {
+        match self {
+            Self::Json => self.of(&serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": objects })),
+            Self::Yaml => Ok(objects.iter().map(|it| self.of(it)).collect::<Result<Vec<_>>>()?.join("---\n")),
+        }
     }
 }
 

@@ -26,39 +26,38 @@ pub(crate) struct Flags {
 
 pub(crate) fn run(flags: &Flags) -> Result<String> {
     let manifests = Manifests::read(&flags.files)?;
-    let (models, mut children) = (placed(manifests.any::<VllmService>()?, flags), Vec::new());
-    for found in &models {
+    let all = children(&manifests, &flags.namespace)?;
+    ensure!(
+        !all.is_empty() || !manifests.any::<InferNexService>()?.is_empty(),
+        "there is no VLLMService in {}, and no InferNexService or LLMInferenceService that asks for one",
+        manifests.files()
+    );
+    flags.output.of_objects(&all)
+}
+
+pub(crate) fn children(manifests: &Manifests, namespace: &str) -> Result<Vec<Value>> {
+    let mut children = Vec::new();
+    for found in placed(manifests.any::<VllmService>()?, namespace) {
         children.extend(
             slipway_vllm_controller::render(&found.object).map_err(|problem| found.locate(&problem))?,
         );
     }
-    let stacks = stacks(&manifests, flags)?;
-    ensure!(
-        !models.is_empty() || !stacks.is_empty(),
-        "there is no VLLMService in {}, and no InferNexService or LLMInferenceService that asks for one",
-        manifests.files()
-    );
-    children.extend(stacks.into_iter().flatten());
-    match flags.output {
-        Format::Json => Format::Json.of(&json!({ "apiVersion": "v1", "kind": "List", "items": children })),
-        Format::Yaml => {
-            Ok(children.iter().map(|child| Format::Yaml.of(child)).collect::<Result<Vec<_>>>()?.join("---\n"))
-        }
-    }
+    children.extend(stacks(manifests, namespace)?.into_iter().flatten());
+    Ok(children)
 }
 
 /// The children of each.
-fn stacks(manifests: &Manifests, flags: &Flags) -> Result<Vec<Vec<Value>>> {
+fn stacks(manifests: &Manifests, namespace: &str) -> Result<Vec<Vec<Value>>> {
     let mut given = Given { configs: Vec::new(), kserve: manifests.of_group("serving.kserve.io") };
-    for found in placed(manifests.any::<InferNexServiceConfig>()?, flags) {
+    for found in placed(manifests.any::<InferNexServiceConfig>()?, namespace) {
         check_config(&found.object.spec.0).map_err(|problem| found.locate(&problem))?;
         given.configs.push(found.object);
     }
     for metadata in given.kserve.iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
-        metadata.entry("namespace").or_insert(flags.namespace.as_str().into());
+        metadata.entry("namespace").or_insert(namespace.into());
     }
 
-    let written = placed(manifests.any::<InferNexService>()?, flags);
+    let written = placed(manifests.any::<InferNexService>()?, namespace);
     let mut stacks = written
         .iter()
         .map(|found| render(&found.object, &given).map_err(|problem| found.locate(&problem)))
@@ -76,9 +75,9 @@ fn stacks(manifests: &Manifests, flags: &Flags) -> Result<Vec<Vec<Value>>> {
     Ok(stacks)
 }
 
-fn placed<K: Kind>(mut all: Vec<Found<K>>, flags: &Flags) -> Vec<Found<K>> {
+fn placed<K: Kind>(mut all: Vec<Found<K>>, namespace: &str) -> Vec<Found<K>> {
     for found in &mut all {
-        found.object.meta_mut().namespace.get_or_insert_with(|| flags.namespace.clone());
+        found.object.meta_mut().namespace.get_or_insert_with(|| namespace.to_owned());
     }
     all
 }

@@ -11,6 +11,10 @@ mod judge;
 mod metrics;
 mod node;
 mod policy;
+mod release;
+
+pub use cluster::TEST_LABEL;
+pub use release::{marked, release, release_rights};
 
 use std::cell::OnceCell;
 use std::net::SocketAddr;
@@ -30,16 +34,22 @@ pub const DEFAULT_AGENT_NAMESPACE: &str = "slipway-gpu";
 pub const INTAKE_PORT: u16 = 8443;
 /// The PriorityClass of test pods, which never preempts.
 pub const TEST_PRIORITY: &str = "slipway-gpu-test";
+const FINALIZER: &str = "aiinfra.example.com/gpu-taints";
+const DEFAULT_TEST_IMAGE: &str = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0";
 
 #[derive(Clone, Debug, Args)]
 pub struct Settings {
     /// The node agent's image. Without one, nodes are judged on what the API shows.
-    #[arg(long, value_name = "IMAGE")]
+    #[arg(long, value_name = "IMAGE", env = "RELATED_IMAGE_GPU_AGENT")]
     agent_image: Option<String>,
+
+    /// For a policy's cudaTest that names no image.
+    #[arg(long, value_name = "IMAGE", env = "RELATED_IMAGE_CUDA_TEST", default_value = DEFAULT_TEST_IMAGE)]
+    cuda_test_image: String,
 
     /// Where agents and test pods run. It must admit privileged pods.
     #[arg(long, value_name = "NS", default_value = DEFAULT_AGENT_NAMESPACE)]
-    agent_namespace: String,
+    pub agent_namespace: String,
 
     /// Where to listen for agents.
     #[arg(long, value_name = "ADDR", default_value_t = SocketAddr::from(([0, 0, 0, 0], INTAKE_PORT)))]

@@ -30,6 +30,10 @@ pub trait Controller: Send + Sync + 'static {
     /// problem is told by an Event alone.
     const IS_GUEST: bool = false;
 
+    /// Set this to give an object's spec as this release understands it. An object with any other field is then stalled,
+    /// so that a rollback does not restart its pods without what a later release gave them.
+    const KNOWN_SPEC: Option<fn(&Self::Object) -> serde_json::Value> = None;
+
     /// Reads what the object owns and refers to. It runs again after any write, so that `report`
     /// sees the result.
     async fn gather(&self, object: &Self::Object, context: &Context) -> Result<Self::Seen, Error>;

@@ -28,6 +28,9 @@ pub enum Error {
     /// The webhooks' address or certificate cannot be used.
     #[error("cannot serve webhooks: {0}")]
     Webhooks(String),
+    /// The CRDs could not be read, or cannot be replaced safely.
+    #[error("cannot upgrade the CRDs: {0}")]
+    Crds(String),
     /// A watch or another task that must run for ever has ended.
     #[error("a background task ended: {0}")]
     TaskEnded(String),

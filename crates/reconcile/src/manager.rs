@@ -53,6 +53,10 @@ pub struct ControllerFlags {
     /// A folder with the webhooks' tls.crt and tls.key, which may be replaced at any time. Without it the controller issues its own.
     #[arg(long, value_name = "DIR", requires = "webhook_addr")]
     pub webhook_cert_dir: Option<PathBuf>,
+
+    /// Only replace the installed CRDs with the JSON files in this folder, and exit. One that has more fields is kept.
+    #[arg(long, value_name = "DIR")]
+    pub upgrade_crds: Option<PathBuf>,
 }
 
 /// Makes one worker of a controller.
@@ -155,7 +159,10 @@ impl Manager {
     /// Runs until SIGTERM or SIGINT, lets passes under way end, and gives up the lease.
     pub async fn run(self, flags: ControllerFlags) -> Result<(), Error> {
         let telemetry = Telemetry::start(self.name, flags.process.log_format)?;
-        let result = self.serve(flags).await;
+        let result = match &flags.upgrade_crds {
+            Some(folder) => async { crate::crds::upgrade(connect().await?, folder).await }.await,
+            None => self.serve(flags).await,
+        };
         telemetry.shutdown().await;
         result
     }

@@ -235,7 +235,8 @@ impl<C: Controller> Runner<C> {
         let outcome = if stored.deleting {
             applier.undo(C::finalize(&object, &seen), now).await?
         } else {
-            match C::plan(&object, &seen, now) {
+            let known = C::KNOWN_SPEC.map_or(Ok(()), |spec| stored.check_known(&spec(&object)));
+            match known.and_then(|()| C::plan(&object, &seen, now)) {
                 Ok(plan) => applier.carry_out(plan, now).await?,
                 Err(problem) => Outcome::stalled(problem, now),
             }

@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 pub(crate) mod nodes;
+pub(crate) mod release;
 
 use slipway_api::gpu::{Check, CheckResult, GpuNodeReportStatus};
 use slipway_process::Problem;
@@ -12,6 +13,8 @@ pub(crate) enum Command {
     Check(check::Flags),
     /// Show each GPU node's verdict, or every link of one.
     Nodes(nodes::Flags),
+    /// After gpu-controller is removed, take its taints, conditions, finalizers and agents away.
+    Release(release::Flags),
 }
 
 /// Why a node is not ready, if it is not.

@@ -62,7 +62,7 @@ impl Manifests {
             _ if document.is_null() => &[],
             None if !document.items().is_empty() => document.items(),
             None => bail!("{file}:{}: this is not a Kubernetes object, as it has no `kind`", document.line),
-            Some(kind) if kind.ends_with("List") => document.get("items").map_or(&[][..], Node::items),
+            Some(kind) if kind.ends_with("List") && document.get("spec").is_none() => document.get("items").map_or(&[][..], Node::items),
             Some(_) => {
                 self.documents.push((file.to_owned(), document));
                 return Ok(());
@@ -92,6 +92,11 @@ impl Manifests {
                 .is_some_and(|(named, _)| named == group)
         };
         self.documents.iter().map(|(_, document)| document).filter(is_in_it).map(Node::to_json).collect()
+    }
+
+    /// Every object, unchecked.
+    pub(crate) fn documents(&self) -> Vec<Value> {
+        self.documents.iter().map(|(_, document)| document.to_json()).collect()
     }
 
     pub(crate) fn files(&self) -> &str {

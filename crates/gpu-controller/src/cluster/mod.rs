@@ -7,7 +7,8 @@ mod rules;
 
 pub(crate) use node::{Added, Node, TAINT_ANNOTATION};
 pub(crate) use others::{Slice, Summary, Warning};
-pub(crate) use parts::{Owner, Plugin, Pod, Role, Stage, TEST_LABEL, last_lines};
+pub use parts::TEST_LABEL;
+pub(crate) use parts::{Owner, Plugin, Pod, Role, Stage, last_lines};
 pub(crate) use rules::{Policy, Rules};
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};

@@ -15,7 +15,7 @@ use super::Node;
 use crate::{AGENT_NAME, PROCESS_NAME};
 
 /// On a test pod.
-pub(crate) const TEST_LABEL: &str = "slipway.aiinfra.example.com/gpu-test";
+pub const TEST_LABEL: &str = "slipway.aiinfra.example.com/gpu-test";
 const NAME: &str = "app.kubernetes.io/name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,6 @@ use slipway_reconcile::{Problem, Selector, selector_text};
 
 const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(10);
 const DEFAULT_TEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
-const DEFAULT_TEST_IMAGE: &str = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Policy {
@@ -41,7 +40,7 @@ pub(crate) struct Rules {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Test {
-    pub image: String,
+    pub image: Option<String>,
     pub runtime_class: Option<String>,
     pub timeout: SignedDuration,
 }
@@ -79,7 +78,7 @@ impl Rules {
         };
         let test = spec.cuda_test.as_ref().map(|test| {
             Ok::<_, Problem>(Test {
-                image: test.image.clone().unwrap_or(DEFAULT_TEST_IMAGE.to_owned()),
+                image: test.image.clone(),
                 runtime_class: test.runtime_class_name.clone(),
                 timeout: duration(&test.timeout, "cudaTest.timeout", DEFAULT_TEST_TIMEOUT)?,
             })

@@ -29,6 +29,7 @@ pub(crate) struct Facts {
     pub name: String,
     pub node: Arc<Node>,
     pub rules: Rules,
+    pub default_test_image: String,
     /// The report as it is stored.
     pub before: GpuNodeReportStatus,
     /// What the agent has said to this process.

@@ -148,6 +148,7 @@ impl NodeController {
         };
         let logs = self.logs(context, &pods, earlier.as_deref()).await;
         let facts = Facts {
+            default_test_image: shared.settings.cuda_test_image.clone(),
             survey: heard.map(|heard| heard.survey),
             warnings: warnings.into_iter().map(|warning| warning.view).collect(),
             logs: logs.iter().map(|(key, (_, log))| (key.clone(), log.clone())).collect(),

@@ -59,7 +59,7 @@ impl Controller for PolicyController {
     type Status = GpuReadinessPolicyStatus;
 
     const NAME: &'static str = "gpu-policy-controller";
-    const FINALIZER: Option<&'static str> = Some("aiinfra.example.com/gpu-taints");
+    const FINALIZER: Option<&'static str> = Some(crate::FINALIZER);
 
     async fn gather(&self, policy: &GpuReadinessPolicy, context: &Context) -> Result<Seen, Error> {
         if let Some(rest) = context.recall::<tokio::time::Instant>() {

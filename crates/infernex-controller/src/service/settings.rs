@@ -23,26 +23,32 @@ pub(super) struct Images {
     #[arg(long = "router-image", value_name = "IMAGE", env = "RELATED_IMAGE_ROUTER", default_value = slipway_engine::router::DEFAULT_IMAGE)]
     pub router: String,
 
+    /// For the KV cache indexer.
     #[arg(long = "cache-indexer-image", value_name = "IMAGE", env = "RELATED_IMAGE_CACHE_INDEXER")]
     #[arg(default_value = "cr.openfuyao.cn/openfuyao/cache-indexer:26.6.0")]
     pub cache_indexer: String,
 
+    /// For Mooncake's master.
     #[arg(long = "mooncake-master-image", value_name = "IMAGE", env = "RELATED_IMAGE_MOONCAKE_MASTER")]
     #[arg(default_value = "hub.oepkgs.net/openfuyao/ascend/vllm-ascend:v0.18.0")]
     pub mooncake_master: String,
 
+    /// For Mooncake's metadata store.
     #[arg(long = "mooncake-metadata-image", value_name = "IMAGE", env = "RELATED_IMAGE_MOONCAKE_METADATA")]
     #[arg(default_value = "hub.oepkgs.net/openfuyao/redis:8.6.1")]
     pub mooncake_metadata: String,
 
+    /// For EagleEye's hardware monitor.
     #[arg(long = "hardware-monitor-image", value_name = "IMAGE", env = "RELATED_IMAGE_HARDWARE_MONITOR")]
     #[arg(default_value = "cr.openfuyao.cn/openfuyao/eagle-eye-hardware-monitor:26.6.0")]
     pub hardware_monitor: String,
 
+    /// For EagleEye's hardware diagnosis.
     #[arg(long = "hardware-diagnosis-image", value_name = "IMAGE", env = "RELATED_IMAGE_HARDWARE_DIAGNOSIS")]
     #[arg(default_value = "cr.openfuyao.cn/openfuyao/eagle-eye-hardware-diagnosis:26.6.0")]
     pub hardware_diagnosis: String,
 
+    /// For EagleEye's network exporter.
     #[arg(long = "network-exporter-image", value_name = "IMAGE", env = "RELATED_IMAGE_NETWORK_EXPORTER")]
     #[arg(default_value = "cr.openfuyao.cn/openfuyao/eagle-eye-network-performance-exporter:26.6.0")]
     pub network_exporter: String,

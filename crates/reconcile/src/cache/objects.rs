@@ -82,6 +82,21 @@ impl Stored {
         self.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default()
     }
 
+    /// Fails if the spec sets a field that `known` lacks.
+    pub(crate) fn check_known(&self, known: &Value) -> Result<(), Problem> {
+        #[derive(Deserialize)]
+        struct Spec {
+            spec: Value,
+        }
+        let stored = serde_json::from_str::<Spec>(&self.without_status).ok();
+        let Some(field) = stored.and_then(|it| crate::crds::unknown_field(&it.spec, known)) else { return Ok(()) };
+        Err(Problem::new(
+            "UnknownField",
+            format!("spec{field} is from a later release than this controller, so nothing is changed"),
+            "upgrade the controller, or remove the field",
+        ))
+    }
+
     pub(crate) fn decode<K: DeserializeOwned>(&self) -> Result<K, Problem> {
         if let Some((status, open)) = self.status.as_ref().zip(self.without_status.strip_suffix('}'))
             && let Ok(object) = serde_json::from_str(&format!("{open},\"status\":{status}}}"))

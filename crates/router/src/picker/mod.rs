@@ -59,11 +59,13 @@ pub(crate) async fn start(router: &Arc<Router>, tasks: &mut JoinSet<()>) -> Resu
 
 /// Gateways speak TLS to a picker by default, and do not check its certificate.
 fn self_signed() -> Result<TlsAcceptor> {
-    let made = rcgen::generate_simple_self_signed(["slipway-router".to_owned()])?;
-    let key = made.signing_key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
+    // Envoy offers no curve but P-256 by default.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(["slipway-router".to_owned()])?.self_signed(&key)?;
+    let key = key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
     #[allow(deprecated, reason = "ring is the only provider in this build")]
     let mut config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key)?;
+        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(Arc::new(config).into())
 }

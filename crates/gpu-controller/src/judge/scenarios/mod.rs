@@ -191,6 +191,7 @@ impl Scene {
         };
         Facts {
             name: "node".to_owned(),
+            default_test_image: crate::DEFAULT_TEST_IMAGE.to_owned(),
             survey: self.has_agent.then(|| Arc::new(Survey::of(&root, &log, &smi, &node.runtime))),
             node: Arc::new(node),
             rules: Rules::of(&typed(&self.policy)).unwrap(),
