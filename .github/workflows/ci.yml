@@ -20,3 +20,12 @@ jobs:
           key: lab-${{ hashFiles('e2e/pins/**', 'e2e/src/install/**') }}
       - run: rustup toolchain install
       - run: bash .ci/run
+
+  real-node:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install
+      - run: sudo apt-get update && sudo apt-get install --yes containerd runc containernetworking-plugins busybox-static iptables
+      - run: sudo env "PATH=$PATH" "HOME=$HOME" cargo xtask test --real-node

@@ -23,12 +23,16 @@ spec:
       - args:
         - --admin-addr=:8081
         - --log-format=json
-        - --agent-image=slipway/gpu-agent:0.1.0
+        - --intake-service=gpu-controller.$(POD_NAMESPACE).svc:8443
         env:
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: RELATED_IMAGE_GPU_AGENT
+          value: slipway/gpu-agent:0.1.0
+        - name: RELATED_IMAGE_CUDA_TEST
+          value: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0
         image: slipway/gpu-controller:0.1.0
         livenessProbe:
           httpGet:
@@ -59,6 +63,8 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         seccompProfile:

@@ -29,6 +29,22 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: RELATED_IMAGE_ROUTER
+          value: slipway/slipway-router:0.1.0
+        - name: RELATED_IMAGE_CACHE_INDEXER
+          value: cr.openfuyao.cn/openfuyao/cache-indexer:26.6.0
+        - name: RELATED_IMAGE_MOONCAKE_MASTER
+          value: hub.oepkgs.net/openfuyao/ascend/vllm-ascend:v0.18.0
+        - name: RELATED_IMAGE_MOONCAKE_METADATA
+          value: hub.oepkgs.net/openfuyao/redis:8.6.1
+        - name: RELATED_IMAGE_HARDWARE_MONITOR
+          value: cr.openfuyao.cn/openfuyao/eagle-eye-hardware-monitor:26.6.0
+        - name: RELATED_IMAGE_HARDWARE_DIAGNOSIS
+          value: cr.openfuyao.cn/openfuyao/eagle-eye-hardware-diagnosis:26.6.0
+        - name: RELATED_IMAGE_NETWORK_EXPORTER
+          value: cr.openfuyao.cn/openfuyao/eagle-eye-network-performance-exporter:26.6.0
+        - name: RELATED_IMAGE_BUSYBOX
+          value: busybox:1.36.1
         image: slipway/infernex-controller:0.1.0
         livenessProbe:
           httpGet:
@@ -59,6 +75,8 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         seccompProfile:

@@ -28,6 +28,8 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: RELATED_IMAGE_ROUTER
+          value: slipway/slipway-router:0.1.0
         image: slipway/vllm-controller:0.1.0
         livenessProbe:
           httpGet:
@@ -56,6 +58,8 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         seccompProfile:

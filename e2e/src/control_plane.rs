@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::process::{Process, Scratch};
 use crate::tls::Identity;
-use crate::{network, unused_address};
+use crate::{network, real_node, unused_address};
 
 /// A request that one of Slipway's service accounts made, from the API server's audit log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,8 +42,12 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     /// Starts etcd and the API server, and does not wait for them.
     pub(crate) fn start(programs: PathBuf, audit: bool) -> Result<Self> {
-        let (folder, address) = (Scratch::new()?, unused_address()?);
-        let identity = Identity::new(address.ip())?;
+        // Real pods must reach it, and the network is then ours alone.
+        let has_real_pods = real_node::is_confined();
+        let address =
+            if has_real_pods { format!("{}:6443", real_node::ADDRESS).parse()? } else { unused_address()? };
+        let (folder, identity) =
+            (Scratch::new()?, Identity::for_names([address.ip().to_string(), "10.96.0.1".to_owned()])?);
         let token =
             BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(rcgen::KeyPair::generate()?.serialize_der()));
         let file =
@@ -82,12 +86,16 @@ impl ControlPlane {
                 "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 "--allow-privileged",
                 "--service-cluster-ip-range=10.96.0.0/16",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
                 "--kubelet-preferred-address-types=InternalIP",
             ]
             .map(String::from),
         );
+        api_server.extend(match has_real_pods {
+            true => vec![format!("--advertise-address={}", address.ip())],
+            false => {
+                ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"].map(String::from).into()
+            }
+        });
         if audit {
             let policy = json!({
                 "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],

@@ -26,11 +26,19 @@ pub struct Options {
     pub workloads: bool,
     /// Record the requests of Slipway's service accounts.
     pub audit: bool,
+    /// Leave out Slipway's CRDs and roles, for a test that installs them as a user does.
+    pub is_bare: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { kubernetes: install::KUBERNETES, crds: Vec::new(), workloads: true, audit: true }
+        Self {
+            kubernetes: install::KUBERNETES,
+            crds: Vec::new(),
+            workloads: true,
+            audit: true,
+            is_bare: false,
+        }
     }
 }
 
@@ -65,7 +73,9 @@ impl Lab {
             deploy.join("manifests/gpu-controller-rbac.yaml"),
             deploy.join("manifests/infernex-controller-rbac.yaml"),
         ];
-        lab.apply_files(&ours, &[])?;
+        if !options.is_bare {
+            lab.apply_files(&ours, &[])?;
+        }
         lab.install_crds(&options.crds)?;
         if options.workloads {
             lab.control_plane.start_controllers()?;

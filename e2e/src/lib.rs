@@ -19,6 +19,7 @@ pub mod process;
 pub mod real_model;
 pub mod real_node;
 pub mod real_stack;
+pub mod release;
 pub mod tls;
 pub mod workspace;
 

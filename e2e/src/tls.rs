@@ -21,12 +21,16 @@ pub struct Identity {
 
 impl Identity {
     pub fn new(address: IpAddr) -> Result<Self> {
+        Self::for_names([address.to_string()])
+    }
+
+    pub fn for_names(names: impl Into<Vec<String>>) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "slipway-lab");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let certificate = CertificateParams::new([address.to_string()])?.signed_by(&key, &authority)?;
+        let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         Ok(Self { authority_pem: authority.pem(), certificate, key })
     }
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
     Debug,
+    /// As it is shipped.
     Release,
     /// Fast to run and to build, for the benchmark's own programs.
     Tool,
@@ -34,19 +35,23 @@ pub fn cargo() -> Command {
     cargo
 }
 
+pub fn target_folder() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
 /// The path of a binary or an example, built first if it is out of date.
 pub fn binary(name: &str, profile: Profile) -> Result<PathBuf> {
     static FOR_TESTS: OnceLock<Result<Vec<PathBuf>, String>> = OnceLock::new();
     let built = match profile {
         Profile::Debug => FOR_TESTS
             .get_or_init(|| {
-                build(&["--workspace", "--bins", "--examples"]).map_err(|error| format!("{error:#}"))
+                build(cargo(), &["--workspace", "--bins", "--examples"]).map_err(|error| format!("{error:#}"))
             })
             .clone()
             .map_err(|error| anyhow!(error))?,
         // Each takes minutes to link.
-        Profile::Release => build(&["--release", "--bin", name])?,
-        Profile::Tool => build(&["--profile=tool", "--package=slipway-traffic"])?,
+        Profile::Release => crate::release::build(crate::release::Architecture::HOST, &[name])?,
+        Profile::Tool => build(cargo(), &["--profile=tool", "--package=slipway-traffic"])?,
     };
     built
         .into_iter()
@@ -54,13 +59,13 @@ pub fn binary(name: &str, profile: Profile) -> Result<PathBuf> {
         .with_context(|| format!("the workspace builds no {name}"))
 }
 
-fn build(targets: &[&str]) -> Result<Vec<PathBuf>> {
+pub(crate) fn build(mut cargo: Command, targets: &[&str]) -> Result<Vec<PathBuf>> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
-    let output = cargo()
+    let output = cargo
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(targets)
         .stderr(Stdio::inherit())

@@ -13,8 +13,8 @@ use slipway_e2e::real_model::{self, MODEL_NAME};
 use slipway_e2e::workspace::{self, Profile};
 use slipway_e2e::{Lab, Operator, Options, runtime};
 
-const NAME: &str = "smollm";
-const QUESTION: &str = "In one sentence, what is a slipway used for in a shipyard?";
+pub(crate) const NAME: &str = "smollm";
+pub(crate) const QUESTION: &str = "In one sentence, what is a slipway used for in a shipyard?";
 
 pub(crate) fn run(once: bool) -> Result<()> {
     install::all(&[vec![install::KUBERNETES], Vllm::packages()].concat())?;

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 use slipway_e2e::workspace;
+use slipway_install::Controller;
 
-use crate::manifests;
+use crate::{helm, manifests, olm, reference};
 
 /// `kubectl apply` keeps a copy of the object in an annotation of at most this size.
 const MOST_APPLIED_BYTES: usize = 256 * 1024;
@@ -20,17 +22,37 @@ pub(crate) struct Flags {
     pub check: bool,
 }
 
-/// A folder whose every file is generated.
+/// Files in a folder. Unless it is shared, any other file there is stale.
 pub(crate) struct Generated {
     task: &'static str,
     folder: PathBuf,
+    is_shared: bool,
     files: BTreeMap<String, String>,
+}
+
+pub(crate) fn all() -> Result<[Generated; 5]> {
+    let (crds, manifests) = (crds()?, manifests()?);
+    let mut others = Generated { is_shared: true, ..Generated::new("gen", "") };
+    let within = |folder: &str, generated: &Generated| {
+        Vec::from_iter(generated.files.keys().map(|name| format!("{folder}/{name}")))
+    };
+    let resources = [within("crds", &crds), within("manifests", &manifests)].concat();
+    let kustomization = json!({ "apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources, "configurations": ["related-images.yaml"] });
+    others.add("deploy/kustomization.yaml", &[kustomization])?;
+    let in_variables = json!({ "kind": "Deployment", "path": "spec/template/spec/containers/env/value" });
+    others.add("deploy/related-images.yaml", &[json!({ "images": [in_variables] })])?;
+    others.add_text("docs/api.md", format!("<!-- {} -->\n{}", others.warning(), reference::page()));
+    Ok([crds, manifests, others, helm::charts("")?, olm::bundle_and_catalog(&olm::Images::default(), None)?])
+}
+
+pub(crate) fn crd_file(crd: &CustomResourceDefinition) -> String {
+    format!("{}_{}.yaml", crd.spec.group, crd.spec.names.plural)
 }
 
 pub(crate) fn crds() -> Result<Generated> {
     let mut generated = Generated::new("gen-crds", "deploy/crds");
     for crd in slipway_api::crds() {
-        let (name, json) = (format!("{}_{}.yaml", crd.spec.group, crd.spec.names.plural), json!(crd));
+        let (name, json) = (crd_file(&crd), json!(crd));
         ensure!(json.to_string().len() < MOST_APPLIED_BYTES, "{name} is too large for kubectl apply");
         generated.add(&name, &[json])?;
     }
@@ -40,72 +62,80 @@ pub(crate) fn crds() -> Result<Generated> {
 pub(crate) fn manifests() -> Result<Generated> {
     let mut generated = Generated::new("gen-manifests", "deploy/manifests");
     // `kubectl apply -f` takes a folder's files by name, and the namespace must come first.
-    generated.add("00-namespace.yaml", &[manifests::namespace()])?;
-    let (name, manager) =
-        (slipway_vllm_controller::PROCESS_NAME, slipway_vllm_controller::manager(Default::default()));
-    generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
-    generated.add(&format!("{name}.yaml"), &[manifests::deployment(name)])?;
-
-    let (name, manager) =
-        (slipway_infernex_controller::PROCESS_NAME, slipway_infernex_controller::manager(Default::default()));
-    generated.add(&format!("{name}-rbac.yaml"), &manifests::rbac(name, &manager.rights()))?;
-    generated.add(&format!("{name}.yaml"), &manifests::with_webhooks(name, &manager))?;
-
-    let (name, rights) =
-        (slipway_gpu_controller::PROCESS_NAME, slipway_gpu_controller::manager(Default::default()).rights());
-    generated.add(
-        &format!("{name}-rbac.yaml"),
-        &[manifests::rbac(name, &rights), manifests::gpu_agent_home(&rights)].concat(),
-    )?;
-    generated.add(&format!("{name}.yaml"), &manifests::gpu_controller())?;
+    generated.add("00-namespace.yaml", &[manifests::namespace(manifests::NAMESPACE, "restricted")])?;
+    for controller in Controller::ALL {
+        let rbac = [manifests::rbac(controller), manifests::user_roles(controller).into()].concat();
+        generated.add(&format!("{}-rbac.yaml", controller.name()), &rbac)?;
+        generated.add(&format!("{}.yaml", controller.name()), &manifests::workload(controller))?;
+    }
     Ok(generated)
 }
 
 impl Generated {
-    fn new(task: &'static str, folder: &str) -> Self {
-        Self { task, folder: workspace::root().join(folder), files: BTreeMap::new() }
+    pub(crate) fn new(task: &'static str, folder: &str) -> Self {
+        Self { task, folder: workspace::root().join(folder), is_shared: false, files: BTreeMap::new() }
     }
 
-    fn add(&mut self, name: &str, objects: &[Value]) -> Result<()> {
+    pub(crate) fn moved_to(self, folder: PathBuf) -> Self {
+        Self { folder, ..self }
+    }
+
+    pub(crate) fn warning(&self) -> String {
+        format!("Written by `cargo xtask {}`. Do not edit.", self.task)
+    }
+
+    pub(crate) fn add(&mut self, name: &str, objects: &[Value]) -> Result<()> {
         let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
-        self.files.insert(
-            name.to_owned(),
-            format!("# Written by `cargo xtask {}`. Do not edit.\n{}", self.task, documents.join("---\n")),
-        );
+        self.add_text(name, format!("# {}\n{}", self.warning(), documents.join("---\n")));
         Ok(())
+    }
+
+    pub(crate) fn add_text(&mut self, name: &str, text: impl Into<String>) {
+        self.files.insert(name.to_owned(), text.into());
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|(name, text)| (name.as_str(), text.as_str()))
     }
 
     /// Makes the folder match, or with `check` fails if it does not.
     pub(crate) fn sync(&self, check: bool) -> Result<()> {
-        let present = fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned());
-        let mut stale: Vec<String> = present.filter(|name| !self.files.contains_key(name)).collect();
-        stale.extend(
-            self.files
-                .iter()
-                .filter(|(name, text)| fs::read_to_string(self.folder.join(name)).ok().as_ref() != Some(text))
-                .map(|(name, _)| name.clone()),
-        );
+        let present = if self.is_shared { Vec::new() } else { files_in(&self.folder) };
+        let strays = present.into_iter().filter(|name| !self.files.contains_key(name));
+        let differs = |(name, text): &(&str, &str)| {
+            fs::read_to_string(self.folder.join(name)).ok().as_deref() != Some(text)
+        };
+        let stale: Vec<String> =
+            strays.chain(self.files().filter(differs).map(|(name, _)| name.to_owned())).collect();
         ensure!(
             !check || stale.is_empty(),
-            "out of date in {}: {}. Run `cargo xtask {}`",
+            "out of date in {}: {}. Run `cargo xtask gen`",
             self.folder.display(),
             stale.join(", "),
-            self.task
         );
-        for name in stale {
-            let path = self.folder.join(&name);
-            match self.files.get(&name) {
-                Some(text) => fs::create_dir_all(&self.folder).and_then(|()| fs::write(&path, text))?,
+        for name in &stale {
+            let path = self.folder.join(name);
+            match self.files.get(name) {
+                Some(text) => fs::create_dir_all(path.parent().unwrap_or(&self.folder))
+                    .and_then(|()| fs::write(&path, text))?,
                 None => fs::remove_file(&path)?,
             }
-            eprintln!("updated {}", path.display());
+        }
+        if !stale.is_empty() {
+            eprintln!("updated {} in {}", stale.len(), self.folder.display());
         }
         Ok(())
     }
+}
+
+fn files_in(folder: &Path) -> Vec<String> {
+    let below = |entry: fs::DirEntry| match entry.file_name().to_string_lossy() {
+        name if entry.path().is_dir() => {
+            files_in(&entry.path()).iter().map(|file| format!("{name}/{file}")).collect()
+        }
+        name => vec![name.into_owned()],
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().flat_map(below).collect()
 }
 
 #[cfg(test)]
@@ -119,7 +149,7 @@ mod tests {
         let scratch = Scratch::new().unwrap();
         let generated = Generated { folder: scratch.path().to_owned(), ..manifests().unwrap() };
         assert!(generated.sync(true).is_err());
-        for name in ["00-namespace.yaml", "stray.yaml"] {
+        for name in ["00-namespace.yaml", "stray.yaml", "deep/stray.yaml"] {
             generated.sync(false).unwrap();
             generated.sync(true).unwrap();
             scratch.write(name, "edited").unwrap();

@@ -12,8 +12,16 @@ const PYTHON: [&str; 3] =
     ["crates/engine/src/drain.py", "e2e/src/install/conda_create.py", "e2e/src/install/fetch_model.py"];
 
 pub(crate) fn run(full: bool) -> Result<()> {
-    let mut packages =
-        vec![install::MYPY, install::KUBERNETES, install::OLDEST_KUBERNETES, install::PROMETHEUS];
+    let mut packages = vec![
+        install::MYPY,
+        install::KUBERNETES,
+        install::OLDEST_KUBERNETES,
+        install::PROMETHEUS,
+        install::HELM,
+        install::OLDER_HELM,
+        install::ACTIONLINT,
+        install::CARGO_DENY,
+    ];
     packages.extend(Vllm::packages());
     let for_slow_tests =
         [install::TRAEFIK, install::NIXL, install::MOONCAKE, install::NATS, install::BUSYBOX, install::ENVOY];
@@ -33,8 +41,9 @@ pub(crate) fn run(full: bool) -> Result<()> {
             .args(PYTHON),
     )?;
     eprintln!("==> generated files");
-    generate::crds()?.sync(true)?;
-    generate::manifests()?.sync(true)?;
+    generate::all()?.iter().try_for_each(|generated| generated.sync(true))?;
+    step("actionlint", Command::new(install::ACTIONLINT.program("actionlint")?).current_dir(root()))?;
+    audit(true)?;
 
     let mut tests = cargo();
     // The end-to-end tests mostly wait, so more of them than there are cores can run at once.
@@ -45,22 +54,33 @@ pub(crate) fn run(full: bool) -> Result<()> {
 }
 
 pub(crate) fn on_a_real_node() -> Result<()> {
-    install::all(&[vec![install::KUBERNETES], Vllm::packages()].concat())?;
-    let only_that = [
-        "test",
-        "--workspace",
-        "--locked",
-        "--test",
-        "cluster",
-        "--",
-        "--ignored",
-        "--nocapture",
-        "real_node::",
-    ];
-    step("the real node", cargo().env(slipway_e2e::real_node::OPT_IN, "1").args(only_that))
+    install::all(&[vec![install::KUBERNETES, install::HELM, install::COREDNS], Vllm::packages()].concat())?;
+    only("real_node::", slipway_e2e::real_node::OPT_IN)
 }
 
-fn step(name: &str, command: &mut Command) -> Result<()> {
+pub(crate) fn as_shipped() -> Result<()> {
+    only("install::shipped::", slipway_e2e::release::OPT_IN)
+}
+
+/// One at a time: each builds, or checks that the machine is as it was.
+fn only(tests: &str, opt_in: &str) -> Result<()> {
+    let flags = ["--ignored", "--nocapture", "--test-threads=1", tests];
+    step(
+        tests,
+        cargo()
+            .env(opt_in, "1")
+            .args(["test", "--workspace", "--locked", "--test=cluster", "--"])
+            .args(flags),
+    )
+}
+
+pub(crate) fn audit(offline: bool) -> Result<()> {
+    let mut deny = Command::new(install::CARGO_DENY.program("cargo-deny")?);
+    deny.current_dir(root()).args(["--workspace", "--locked", "check", "licenses", "bans", "sources"]);
+    step("cargo-deny", deny.args((!offline).then_some("advisories")))
+}
+
+pub(crate) fn step(name: &str, command: &mut Command) -> Result<()> {
     eprintln!("==> {name}");
     let status = command.status().with_context(|| format!("cannot run {name}"))?;
     ensure!(status.success(), "{name} failed");

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::Value;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// For commands that go through a whole cluster.
@@ -47,7 +47,9 @@ impl Connection {
         config.default_retry = false;
         let server = config.cluster_url.clone();
         let client = Client::try_from(config)?;
-        get(&client, "/version").await.map_err(|error| anyhow!("cannot reach {server}: {}", error.root_cause()))?;
+        get(&client, "/version")
+            .await
+            .map_err(|error| anyhow!("cannot reach {server}: {}", error.root_cause()))?;
         Ok(client)
     }
 }
@@ -72,7 +74,12 @@ pub(crate) async fn get(client: &Client, path: &str) -> Result<Option<Value>> {
 }
 
 /// Goes through a collection a page at a time. An empty selector takes all.
-pub(crate) async fn each(client: &Client, path: &str, selector: &str, mut visit: impl FnMut(&Value)) -> Result<()> {
+pub(crate) async fn each(
+    client: &Client,
+    path: &str,
+    selector: &str,
+    mut visit: impl FnMut(&Value),
+) -> Result<()> {
     let mut options = ListParams::default().labels(selector).limit(PAGE);
     while let Some(page) = send(client, kube::core::Request::new(path).list(&options)?).await? {
         page["items"].as_array().into_iter().flatten().for_each(&mut visit);

@@ -90,11 +90,12 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let printed = command.run().and_then(|answer| match std::io::stdout().write_all(answer.text.as_bytes()) {
-        // A broken pipe is what `| head` gives.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(answer.is_well),
-    });
+    let printed =
+        command.run().and_then(|answer| match std::io::stdout().write_all(answer.text.as_bytes()) {
+            // A broken pipe is what `| head` gives.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(answer.is_well),
+        });
     match printed {
         Ok(is_well) => ExitCode::from(u8::from(!is_well)),
         Err(error) => {

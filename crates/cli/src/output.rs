@@ -30,7 +30,9 @@ impl Format {
     /// YAML documents, or a JSON List.
     pub(crate) fn of_objects(self, objects: &[impl Serialize]) -> Result<String> {
         match self {
-            Self::Json => self.of(&serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": objects })),
+            Self::Json => {
+                self.of(&serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": objects }))
+            }
             Self::Yaml => Ok(objects.iter().map(|it| self.of(it)).collect::<Result<Vec<_>>>()?.join("---\n")),
         }
     }

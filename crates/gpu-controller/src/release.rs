@@ -49,7 +49,8 @@ pub async fn release(client: &Client, agent_namespace: &str) -> Result<Vec<Strin
     for name in marked_nodes(&nodes).await? {
         let mut attempts = 1..ATTEMPTS;
         while let Err(error) = unless_gone(release_node(&nodes, &name).await) {
-            if !matches!(&error, kube::Error::Api(status) if status.code == 409) || attempts.next().is_none() {
+            if !matches!(&error, kube::Error::Api(status) if status.code == 409) || attempts.next().is_none()
+            {
                 return Err(error).context(format!("cannot release the node {name}"));
             }
         }
@@ -66,7 +67,9 @@ pub async fn release(client: &Client, agent_namespace: &str) -> Result<Vec<Strin
     let (reports, options) = (Api::<GpuNodeReport>::all(client.clone()), DeleteParams::background());
     unless_gone(reports.delete_collection(&options, &ListParams::default()).await)?;
     let agents = Api::<DaemonSet>::namespaced(client.clone(), agent_namespace);
-    freed.extend(unless_gone(agents.delete(AGENT_NAME, &options).await)?.map(|_| format!("daemonset/{AGENT_NAME}")));
+    freed.extend(
+        unless_gone(agents.delete(AGENT_NAME, &options).await)?.map(|_| format!("daemonset/{AGENT_NAME}")),
+    );
     Ok(freed)
 }
 

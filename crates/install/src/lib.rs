@@ -16,8 +16,14 @@ pub const OLDEST_KUBERNETES_MINOR: u32 = 25;
 /// The label of all that an install makes.
 pub const PART_OF: (&str, &str) = ("app.kubernetes.io/part-of", "slipway");
 /// Each has an image.
-pub const BINARIES: [&str; 6] =
-    [vllm::PROCESS_NAME, infernex::PROCESS_NAME, gpu::PROCESS_NAME, gpu::AGENT_NAME, "slipway-router", "slipway"];
+pub const BINARIES: [&str; 6] = [
+    vllm::PROCESS_NAME,
+    infernex::PROCESS_NAME,
+    gpu::PROCESS_NAME,
+    gpu::AGENT_NAME,
+    "slipway-router",
+    "slipway",
+];
 const RELATED: &str = "RELATED_IMAGE_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -103,12 +103,13 @@ async fn upgrade_one(api: &Api<DynamicObject>, mut ours: DynamicObject) -> Resul
 /// A field that is set in `stored`, and is gone from `known`.
 pub(crate) fn unknown_field(stored: &Value, known: &Value) -> Option<String> {
     match stored {
-        Value::Object(fields) => fields.iter().find_map(|(name, value)| {
-            Some(format!(".{name}{}", unknown_field(value, &known[name])?))
-        }),
-        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
-            Some(format!("[{index}]{}", unknown_field(item, &known[index])?))
-        }),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(name, value)| Some(format!(".{name}{}", unknown_field(value, &known[name])?))),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| Some(format!("[{index}]{}", unknown_field(item, &known[index])?))),
         _ => (known.is_null() && !stored.is_null()).then(String::new),
     }
 }
@@ -125,7 +126,8 @@ mod tests {
 
     #[test]
     fn fields_choices_and_versions_can_be_lost() {
-        let with = |item: Value| crd(json!({ "properties": { "list": { "items": { "properties": item } } } }));
+        let with =
+            |item: Value| crd(json!({ "properties": { "list": { "items": { "properties": item } } } }));
         let old = with(json!({ "mode": { "enum": ["A"] } }));
         let new = with(json!({ "mode": { "enum": ["A", "B"] }, "more": {} }));
         assert_eq!(fields_lost(&new, &old), ["spec.list[].mode=\"B\"", "spec.list[].more"]);

@@ -67,6 +67,14 @@ pub const TRAEFIK: Package =
 pub const PROMETHEUS: Package =
     from_conda!("prometheus-2.34.0", "Prometheus", 35, 200, ["prometheus=2.34.0"]);
 
+pub const HELM: Package = from_conda!("helm-4.2.0", "Helm 4", 20, 70, ["kubernetes-helm=4.2.0"]);
+pub const OLDER_HELM: Package = from_conda!("helm-3.15.1", "Helm 3", 15, 60, ["kubernetes-helm=3.15.1"]);
+pub const COREDNS: Package = from_conda!("coredns-1.8.4", "CoreDNS", 15, 50, ["coredns=1.8.4"]);
+pub const ACTIONLINT: Package = from_conda!("actionlint-1.7.12", "actionlint", 5, 20, ["actionlint=1.7.12"]);
+pub const CARGO_DENY: Package = from_conda!("cargo-deny-0.19", "cargo-deny", 5, 20, ["cargo-deny=0.19"]);
+pub const RUST_SOURCE: Package =
+    from_conda!("rust-src-1.95.0", "the source of Rust's standard library", 5, 60, ["rust-src=1.95.0"]);
+
 /// `SLIPWAY_CACHE`, or `slipway` in the user's cache folder.
 pub fn cache() -> Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::container::{self, Role};
 use super::status::Reporter;
-use super::{Host, Image, volumes};
+use super::{Host, volumes};
 
 pub(super) const RETRY: Duration = Duration::from_secs(1);
 
@@ -43,12 +43,6 @@ impl Sandbox {
     }
 
     async fn mount(&mut self) -> bool {
-        let runs_something = self.spec.containers.iter().any(|container| {
-            matches!(self.host.image(container.image.as_deref().unwrap_or_default()), Some(Image::Local(_)))
-        });
-        if !runs_something {
-            return true;
-        }
         loop {
             match volumes::prepare(self).await {
                 Ok(volumes) => {

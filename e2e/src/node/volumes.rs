@@ -10,13 +10,21 @@ use k8s_openapi::api::core::v1::{
 };
 use kube::Api;
 
+use super::Image;
 use super::pod::Sandbox;
 
 pub(super) type Data = BTreeMap<String, String>;
 
+/// Only those that a container mounts which really runs.
 pub(super) async fn prepare(sandbox: &Sandbox) -> Result<HashMap<String, PathBuf>> {
+    let containers = sandbox.spec.containers.iter().chain(sandbox.spec.init_containers.iter().flatten());
+    let running = containers.filter(|container| {
+        matches!(sandbox.host.image(container.image.as_deref().unwrap_or_default()), Some(Image::Local(_)))
+    });
+    let mounted: Vec<_> =
+        running.flat_map(|it| it.volume_mounts.iter().flatten()).map(|it| &it.name).collect();
     let mut folders = HashMap::new();
-    for volume in sandbox.spec.volumes.iter().flatten() {
+    for volume in sandbox.spec.volumes.iter().flatten().filter(|volume| mounted.contains(&&volume.name)) {
         let folder = folder(sandbox, volume)
             .await
             .with_context(|| format!("MountVolume.SetUp failed for volume {:?} ", volume.name))?;

@@ -7,6 +7,8 @@ mount -n --make-rprivate /
 for private in /run /var/lib /var/log; do
     mount -n -t tmpfs tmpfs "$private"
 done
+# Shared again, but only among our own mounts, for a volume that follows the node's.
+mount -n --make-shared /
 
 # Only the network's settings belong to a namespace.
 mount -n --bind /proc/sys/net /proc/sys/net

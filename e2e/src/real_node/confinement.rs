@@ -57,7 +57,7 @@ pub fn confined(body: impl FnOnce()) -> Result<()> {
     result
 }
 
-pub(super) fn is_confined() -> bool {
+pub fn is_confined() -> bool {
     std::env::var(INSIDE).is_ok_and(|place| place == CONFINED) && Path::new("/run/settings/panic").exists()
 }
 

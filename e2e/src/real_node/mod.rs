@@ -3,7 +3,7 @@
 mod confinement;
 mod images;
 
-pub use confinement::{OPT_IN, confined};
+pub use confinement::{OPT_IN, confined, is_confined};
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,7 +17,7 @@ use crate::process::{Process, on_path};
 use crate::{Lab, wait_for, wait_up_to};
 
 pub const NAME: &str = "real";
-const ADDRESS: &str = "10.244.0.1";
+pub(crate) const ADDRESS: &str = "10.244.0.1";
 const SANDBOX_IMAGE: &str = "lab.invalid/pause:1";
 const SOCKET: &str = "/run/containerd/containerd.sock";
 
@@ -80,10 +80,28 @@ impl<'a> RealNode<'a> {
     pub fn add_image(&self, tags: &[&str], programs: &[(&str, PathBuf)], entry_point: &[&str]) -> Result<()> {
         let archive =
             images::archive(&self.folder.join(tags.concat().replace('/', "-")), tags, programs, entry_point)?;
+        self.load(&archive)
+    }
+
+    /// Serves the cluster's names to its pods.
+    pub fn serve_names(&mut self) -> Result<()> {
+        let kubeconfig = self.lab.kubeconfig().display();
+        let config = format!(
+            ".:53 {{\n bind {ADDRESS}\n kubernetes cluster.local {{\n  kubeconfig {kubeconfig} lab\n }}\n}}\n"
+        );
+        let config = self.write("Corefile", &config)?;
+        self.run(
+            "coredns",
+            Command::new(crate::install::COREDNS.program("coredns")?).env_clear().arg("-conf").arg(config),
+        )
+    }
+
+    /// Loads an image's archive.
+    pub fn load(&self, archive: &std::path::Path) -> Result<()> {
         wait_for("containerd", || {
             let output = Command::new("ctr")
                 .args(["--address", SOCKET, "--namespace", "k8s.io", "images", "import"])
-                .arg(&archive)
+                .arg(archive)
                 .output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             Ok(())
@@ -176,6 +194,8 @@ fn kubelet_config(node: &RealNode<'_>) -> Value {
         "imageGCHighThresholdPercent": 100,
         "evictionHard": { "memory.available": "0%" },
         "resolvConf": "",
+        "clusterDNS": [ADDRESS],
+        "clusterDomain": "cluster.local",
         "nodeStatusUpdateFrequency": "2s",
         "volumePluginDir": node.folder.join("plugins"),
     })

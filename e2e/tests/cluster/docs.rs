@@ -19,6 +19,8 @@ pub(crate) fn examples() -> Vec<(String, String)> {
             std::fs::read_to_string(&path).unwrap(),
         );
         let blocks: Vec<&str> = match name.ends_with(".yaml") {
+            // `install::bundle` applies these.
+            true if name == "other-kinds.yaml" => Vec::new(),
             true => vec![&content],
             false => {
                 content.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()

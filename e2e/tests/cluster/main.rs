@@ -13,6 +13,7 @@ mod docs;
 mod failures;
 mod gateway;
 mod gpu;
+mod install;
 mod lifecycle;
 mod optional_kinds;
 mod process;

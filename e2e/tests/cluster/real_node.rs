@@ -18,10 +18,10 @@ use crate::gateway::under_load;
 use crate::real_vllm::{question, wait_until_serving};
 use crate::tenant::*;
 
-const IMAGES: [&str; 2] = ["lab.invalid/engine:1", "lab.invalid/engine:2"];
+pub(crate) const IMAGES: [&str; 2] = ["lab.invalid/engine:1", "lab.invalid/engine:2"];
 
 /// A spec for the real node. The image is nearly empty, so these folders of the machine are mounted in it.
-fn on_the_real_node(folders: &[&Path], mut spec: Value) -> Value {
+pub(crate) fn on_the_real_node(folders: &[&Path], mut spec: Value) -> Value {
     let named = || {
         folders
             .iter()

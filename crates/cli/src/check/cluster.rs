@@ -22,7 +22,12 @@ const OPTIONAL: [[&str; 4]; 9] = [
     ["Prometheus Operator", "monitoring.coreos.com/v1", "podmonitors", "monitors and alerts"],
     ["Metrics API", "metrics.k8s.io/v1beta1", "pods", "scaling by CPU or memory"],
     ["GPU Operator", "nvidia.com/v1", "clusterpolicies", "drivers that the cluster installs"],
-    ["cert-manager", "cert-manager.io/v1", "certificates", "a webhook certificate that Slipway does not issue"],
+    [
+        "cert-manager",
+        "cert-manager.io/v1",
+        "certificates",
+        "a webhook certificate that Slipway does not issue",
+    ],
     ["OLM", "operators.coreos.com/v1alpha1", "subscriptions", "an install from the bundle"],
 ];
 
@@ -45,7 +50,11 @@ pub(super) async fn nodes(client: &Client) -> Result<Vec<Finding>> {
         let platform = format!("{}/{}", text(&info["operatingSystem"]), text(&info["architecture"]));
         *platforms.entry(platform).or_default() += 1;
         for (name, amount) in offered.as_object().into_iter().flatten() {
-            if let Some(count @ 1..) = text(amount).parse::<u64>().ok().filter(|_| accelerators::needs_limit(name) && name.contains('/')) {
+            if let Some(count @ 1..) = text(amount)
+                .parse::<u64>()
+                .ok()
+                .filter(|_| accelerators::needs_limit(name) && name.contains('/'))
+            {
                 *devices.entry(name.clone()).or_default() += count;
             }
         }
@@ -56,7 +65,9 @@ pub(super) async fn nodes(client: &Client) -> Result<Vec<Finding>> {
     };
     let nodes = match ["linux/amd64", "linux/arm64"].iter().any(|it| platforms.contains_key(*it)) {
         true => Finding::fine("Nodes", counted(&platforms)),
-        false => Finding::broken("Nodes", "none can run Slipway's images", "add a Linux node, amd64 or arm64"),
+        false => {
+            Finding::broken("Nodes", "none can run Slipway's images", "add a Linux node, amd64 or arm64")
+        }
     };
     let devices = match devices.is_empty() {
         true => Finding::absent("Accelerators", "no node offers one; a GPUReadinessPolicy tells why"),
@@ -70,12 +81,16 @@ pub(super) async fn optional_kinds(client: &Client) -> Result<Vec<Finding>> {
     for [name, api, resource, purpose] in OPTIONAL {
         findings.push(match get(client, &format!("/apis/{api}")).await {
             Ok(Some(list))
-                if list["resources"].as_array().is_some_and(|all| all.iter().any(|it| it["name"] == resource)) =>
+                if list["resources"]
+                    .as_array()
+                    .is_some_and(|all| all.iter().any(|it| it["name"] == resource)) =>
             {
                 Finding::fine(name, api)
             }
             Ok(_) => Finding::absent(name, format!("not installed; needed only for {purpose}")),
-            Err(error) => Finding::absent(name, format!("does not answer ({error}); needed only for {purpose}")),
+            Err(error) => {
+                Finding::absent(name, format!("does not answer ({error}); needed only for {purpose}"))
+            }
         });
     }
     Ok(findings)

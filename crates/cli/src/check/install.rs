@@ -50,21 +50,33 @@ pub(super) async fn check(client: &Client) -> Result<Vec<Finding>> {
 
 async fn running(client: &Client, name: &str, deployment: &Value) -> Result<Finding> {
     let (namespace, status) = (text(&deployment["metadata"]["namespace"]), &deployment["status"]);
-    let [wanted, ready, updated, all] =
-        [&deployment["spec"]["replicas"], &status["readyReplicas"], &status["updatedReplicas"], &status["replicas"]]
-            .map(|count| count.as_u64().unwrap_or(0));
+    let [wanted, ready, updated, all] = [
+        &deployment["spec"]["replicas"],
+        &status["readyReplicas"],
+        &status["updatedReplicas"],
+        &status["replicas"],
+    ]
+    .map(|count| count.as_u64().unwrap_or(0));
     let counts = format!("{ready} of {wanted} ready in {namespace}");
     if wanted == 0 {
         return Ok(Finding::broken(name, counts, "give it a replica"));
     }
     if ready < wanted || updated < all {
-        let mut cause = failing(&status["conditions"], "ReplicaFailure", "True").map(|it| text(&it["message"]).to_owned());
-        let (pods, selector) = (format!("/api/v1/namespaces/{namespace}/pods"), format!("app.kubernetes.io/name={name}"));
-        each(client, &pods, &selector, |pod| cause = cause.take().or_else(|| trouble(&pod["status"]))).await?;
+        let mut cause = failing(&status["conditions"], "ReplicaFailure", "True")
+            .map(|it| text(&it["message"]).to_owned());
+        let (pods, selector) =
+            (format!("/api/v1/namespaces/{namespace}/pods"), format!("app.kubernetes.io/name={name}"));
+        each(client, &pods, &selector, |pod| cause = cause.take().or_else(|| trouble(&pod["status"])))
+            .await?;
         let fix = format!("see kubectl -n {namespace} describe pods -l {selector}, and their logs");
-        return Ok(Finding::broken(name, format!("{counts}: {}", cause.unwrap_or("still starting".to_owned())), fix));
+        return Ok(Finding::broken(
+            name,
+            format!("{counts}: {}", cause.unwrap_or("still starting".to_owned())),
+            fix,
+        ));
     }
-    let lease = get(client, &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")).await?;
+    let lease =
+        get(client, &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")).await?;
     let container = &deployment["spec"]["template"]["spec"]["containers"][0];
     let elects = !items(&container["args"]).any(|flag| flag == "--leader-elect=false");
     if elects && lease.is_none_or(|lease| text(&lease["spec"]["holderIdentity"]).is_empty()) {
@@ -79,7 +91,9 @@ fn trouble(pod: &Value) -> Option<String> {
     let states = containers
         .filter(|container| container["ready"] != true)
         .flat_map(|it| [&it["state"]["terminated"], &it["lastState"]["terminated"], &it["state"]["waiting"]]);
-    let told = states.chain(failing(&pod["conditions"], "PodScheduled", "False")).find(|it| it["message"].is_string())?;
+    let told = states
+        .chain(failing(&pod["conditions"], "PodScheduled", "False"))
+        .find(|it| it["message"].is_string())?;
     Some(format!("{}: {:.400}", text(&told["reason"]), text(&told["message"]).trim()))
 }
 
@@ -92,11 +106,16 @@ async fn webhooks(client: &Client, controller: Controller) -> Result<Option<Find
         let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}s");
         each(client, &path, "", |found| live.extend(items(&found["webhooks"]).cloned())).await?;
         for name in items(&configuration["webhooks"]).map(|webhook| text(&webhook["name"])) {
-            let broken = |evidence: &str, fix| Ok(Some(Finding::broken("Webhooks", format!("{name} {evidence}"), fix)));
+            let broken = |evidence: &str, fix| {
+                Ok(Some(Finding::broken("Webhooks", format!("{name} {evidence}"), fix)))
+            };
             match live.iter().find(|it| it["name"] == name) {
                 None => return broken("is missing", "install Slipway again"),
                 Some(webhook) if text(&webhook["clientConfig"]["caBundle"]).is_empty() => {
-                    return broken("trusts no certificate", "read the log of the controller, or of cert-manager");
+                    return broken(
+                        "trusts no certificate",
+                        "read the log of the controller, or of cert-manager",
+                    );
                 }
                 Some(_) => count += 1,
             }
@@ -133,8 +152,14 @@ async fn kinds(client: &Client, controller: Controller) -> Result<Vec<Finding>> 
         // A model that is loading or suspended is no fault of the install.
         findings.push(match (unready.is_empty(), controller) {
             (true, _) => Finding::fine(kind, evidence),
-            (false, Controller::Gpu) => Finding::absent(kind, format!("{evidence}; not ready: {}; see slipway gpu nodes", some(&unready))),
-            (false, _) => Finding::absent(kind, format!("{evidence}; not ready: {}; see slipway why {plural} -A", some(&unready))),
+            (false, Controller::Gpu) => Finding::absent(
+                kind,
+                format!("{evidence}; not ready: {}; see slipway gpu nodes", some(&unready)),
+            ),
+            (false, _) => Finding::absent(
+                kind,
+                format!("{evidence}; not ready: {}; see slipway why {plural} -A", some(&unready)),
+            ),
         });
     }
     Ok(findings)
@@ -146,7 +171,8 @@ async fn leftovers(client: &Client, controller: Controller) -> Result<Option<Fin
         _ => Vec::new(),
     };
     Ok((!marked.is_empty()).then(|| {
-        let evidence = format!("no controller serves the taints, conditions or finalizers on {}", some(&marked));
+        let evidence =
+            format!("no controller serves the taints, conditions or finalizers on {}", some(&marked));
         Finding::broken("Leftovers", evidence, "run slipway gpu release")
     }))
 }

@@ -24,7 +24,9 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
         })
         .await?;
         if let Some(namespace) = running {
-            bail!("{PROCESS_NAME} runs in {namespace}, and would undo this; remove it first, or delete the policies");
+            bail!(
+                "{PROCESS_NAME} runs in {namespace}, and would undo this; remove it first, or delete the policies"
+            );
         }
         each(&client, "/apis/apps/v1/daemonsets", &named(AGENT_NAME), |set| {
             agents = text(&set["metadata"]["namespace"]).to_owned();

@@ -16,7 +16,11 @@ const ROUTER: &str = "RELATED_IMAGE_ROUTER";
 const CUDA_TEST: &str = "RELATED_IMAGE_CUDA_TEST";
 
 /// Controllers among the manifests, as `helm template` prints them, stand for the install.
-pub(super) fn images(manifests: &Manifests, namespace: &str, all_related: bool) -> Result<BTreeSet<Reference>> {
+pub(super) fn images(
+    manifests: &Manifests,
+    namespace: &str,
+    all_related: bool,
+) -> Result<BTreeSet<Reference>> {
     let documents = manifests.documents();
     let deployment = |controller: &Controller| {
         documents.iter().find(|it| it["kind"] == "Deployment" && it["metadata"]["name"] == controller.name())
@@ -28,7 +32,9 @@ pub(super) fn images(manifests: &Manifests, namespace: &str, all_related: bool) 
         for related in controller.related_images() {
             let image = deployment(controller).and_then(|it| setting(it, &related));
             let image = image.unwrap_or_else(|| related.default.clone());
-            names.extend((all_related || [AGENT, ROUTER].contains(&&*related.variable)).then(|| image.clone()));
+            names.extend(
+                (all_related || [AGENT, ROUTER].contains(&&*related.variable)).then(|| image.clone()),
+            );
             chosen.push((related, image));
         }
     }
@@ -68,7 +74,9 @@ fn collect(value: &Value, names: &mut Vec<String>) {
                         items.filter_map(|container| container["image"].as_str()).collect()
                     }
                     "volumes" => items.filter_map(|volume| volume["image"]["reference"].as_str()).collect(),
-                    "uri" | "storageUri" => field.as_str().and_then(|it| it.strip_prefix("oci://")).into_iter().collect(),
+                    "uri" | "storageUri" => {
+                        field.as_str().and_then(|it| it.strip_prefix("oci://")).into_iter().collect()
+                    }
                     _ => Vec::new(),
                 };
                 names.extend(found.into_iter().filter(|image| !image.is_empty()).map(str::to_owned));

@@ -18,14 +18,17 @@ pub(super) fn copy_list(images: &BTreeSet<Reference>, mirror: &Mirror, archives:
         // skopeo takes a tag or a digest, and not both.
         let [tag, digest] = [(':', &full.tag), ('@', &full.digest)]
             .map(|(sign, part)| part.as_ref().map(|part| format!("{sign}{part}")));
-        let ours = slipway_install::BINARIES.iter().find(|it| slipway_install::image(it) == image.to_string());
+        let ours =
+            slipway_install::BINARIES.iter().find(|it| slipway_install::image(it) == image.to_string());
         let source = match ours {
             Some(binary) => format!("oci-archive:{}", archives.join(format!("{binary}.tar")).display()),
             None => format!("docker://{}{}", full.name(), digest.clone().or(tag.clone()).unwrap_or_default()),
         };
         let copy = format!("docker://{}{}", mirror.name_of(image), tag.or(digest).unwrap_or_default());
         if let Some(other) = copies.insert(copy.clone(), source.clone()).filter(|other| *other != source) {
-            bail!("{other} and {source} would both be {copy}; use one of them, or mirror them under two prefixes");
+            bail!(
+                "{other} and {source} would both be {copy}; use one of them, or mirror them under two prefixes"
+            );
         }
     }
     let line = |(copy, source): (&String, &String)| {
@@ -44,7 +47,11 @@ fn quoted(word: &str) -> String {
 /// Adds to the one that is given, if one is.
 pub(super) fn white_list(images: &BTreeSet<Reference>, mirror: &Mirror, given: &[Value]) -> Result<Value> {
     let given: Vec<_> = given.iter().filter(|it| it["kind"] == "ImageWhiteList").collect();
-    ensure!(given.len() < 2, "there are {} ImageWhiteLists in the files; give the one to add to", given.len());
+    ensure!(
+        given.len() < 2,
+        "there are {} ImageWhiteLists in the files; give the one to add to",
+        given.len()
+    );
     let metadata = json!({ "name": "slipway", "namespace": "cpaas-system" });
     let new = json!({ "apiVersion": format!("{WHITE_LIST_GROUP}/v1alpha1"), "kind": "ImageWhiteList", "metadata": metadata });
     let mut list = given.first().map_or(new, |it| (*it).clone());

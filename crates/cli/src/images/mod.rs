@@ -54,20 +54,26 @@ pub(crate) fn run(flags: &Flags) -> Result<Answer> {
     let manifests = Manifests::read(&flags.files)?;
     let images = found::images(&manifests, &flags.namespace, flags.all)?;
     if !manifests.of_group("serving.kserve.io").is_empty() {
-        eprintln!("note: KServe adds images of its own. Give its presets as files too, and mirror its storage initializer.");
+        eprintln!(
+            "note: KServe adds images of its own. Give its presets as files too, and mirror its storage initializer."
+        );
     }
     let Some(registry) = &flags.mirror else {
         return Ok(images.iter().map(|image| format!("{image}\n")).collect::<String>().into());
     };
     if flags.verify {
-        return in_good_time(async { verify::run(&flags.connection.client().await?, &images, registry).await });
+        return in_good_time(async {
+            verify::run(&flags.connection.client().await?, &images, registry).await
+        });
     }
     if flags.output != Some(Output::Whitelist) {
         return Ok(mirror::copy_list(&images, registry, &flags.archives)?.into());
     }
     let given = manifests.of_group(mirror::WHITE_LIST_GROUP);
     if given.is_empty() {
-        eprintln!("note: if the cluster has this ImageWhiteList already, give that with -f, so that its entries are kept.");
+        eprintln!(
+            "note: if the cluster has this ImageWhiteList already, give that with -f, so that its entries are kept."
+        );
     }
     Ok(Format::Yaml.of(&mirror::white_list(&images, registry, &given)?)?.into())
 }

@@ -26,7 +26,9 @@ pub(super) struct Mirror(String);
 impl Reference {
     pub(super) fn parse(text: &str) -> Result<Self> {
         static FORM: LazyLock<Regex> = LazyLock::new(|| {
-            let form = format!(r"^(?:({HOST})/)?({STEP}(?:/{STEP})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha\d+:[0-9a-f]{{64,}}))?$");
+            let form = format!(
+                r"^(?:({HOST})/)?({STEP}(?:/{STEP})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha\d+:[0-9a-f]{{64,}}))?$"
+            );
             Regex::new(&form).expect("the pattern is valid")
         });
         let parts = FORM.captures(text).with_context(|| {
@@ -43,8 +45,8 @@ impl Reference {
 
     /// Within its registry.
     pub(super) fn path(&self) -> String {
-        let is_official =
-            self.registry.as_deref().is_none_or(|it| it == DEFAULT_REGISTRY) && !self.repository.contains('/');
+        let is_official = self.registry.as_deref().is_none_or(|it| it == DEFAULT_REGISTRY)
+            && !self.repository.contains('/');
         format!("{}{}", if is_official { "library/" } else { "" }, self.repository)
     }
 

@@ -38,7 +38,8 @@ pub(super) async fn run(client: &Client, images: &BTreeSet<Reference>, mirror: &
         }
         for (sort, container) in containers() {
             let mut statuses = pod["status"][format!("{sort}Statuses")].as_array().into_iter().flatten();
-            let id = statuses.find(|it| it["name"] == container["name"]).map_or("", |it| text(&it["imageID"]));
+            let id =
+                statuses.find(|it| it["name"] == container["name"]).map_or("", |it| text(&it["imageID"]));
             let origin = match id.rsplit("://").next().unwrap_or_default() {
                 id if mirror.holds(id) => None,
                 "" => Some("not pulled yet".to_owned()),

@@ -62,7 +62,9 @@ impl Manifests {
             _ if document.is_null() => &[],
             None if !document.items().is_empty() => document.items(),
             None => bail!("{file}:{}: this is not a Kubernetes object, as it has no `kind`", document.line),
-            Some(kind) if kind.ends_with("List") && document.get("spec").is_none() => document.get("items").map_or(&[][..], Node::items),
+            Some(kind) if kind.ends_with("List") && document.get("spec").is_none() => {
+                document.get("items").map_or(&[][..], Node::items)
+            }
             Some(_) => {
                 self.documents.push((file.to_owned(), document));
                 return Ok(());

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod gpu;
+mod install;
 mod scaling;
 mod serving;
 

@@ -42,8 +42,7 @@ pub(super) fn check(case: &Case<'_>, blocker: Option<Link>) -> Outcome {
     let runtime = case.status.runtime.as_ref().filter(|it| it.route == Some(Route::Handler));
     let runtime_class = test.runtime_class.clone().or(runtime.and_then(|it| it.runtime_class_name.clone()));
     let image = test.image.as_ref().unwrap_or(&facts.default_test_image);
-    let occasion =
-        digest(&(&facts.node.uid, &progress.current, &progress.recheck, image, &runtime_class));
+    let occasion = digest(&(&facts.node.uid, &progress.current, &progress.recheck, image, &runtime_class));
     let name = format!("gpu-test-{occasion:.20}");
     let has_passed = Finding::pass(format!("a pod ran {image} on one GPU, with this boot and driver"));
     if progress.passed_test.as_ref() == Some(&name) {

@@ -59,7 +59,8 @@ impl Controller for ServiceController {
     const NAME: &'static str = "infernexservice-controller";
     const PREDECESSOR: Option<Predecessor> =
         Some(Predecessor::new("infernex.infernex.io/infernexservice", component::OWNER));
-    const KNOWN_SPEC: Option<fn(&InferNexService) -> serde_json::Value> = Some(|service| serde_json::json!(service.spec));
+    const KNOWN_SPEC: Option<fn(&InferNexService) -> serde_json::Value> =
+        Some(|service| serde_json::json!(service.spec));
 
     async fn gather(&self, service: &InferNexService, context: &Context) -> Result<Seen, Error> {
         self.0.gather(service, context).await

@@ -89,7 +89,9 @@ impl Stored {
             spec: Value,
         }
         let stored = serde_json::from_str::<Spec>(&self.without_status).ok();
-        let Some(field) = stored.and_then(|it| crate::crds::unknown_field(&it.spec, known)) else { return Ok(()) };
+        let Some(field) = stored.and_then(|it| crate::crds::unknown_field(&it.spec, known)) else {
+            return Ok(());
+        };
         Err(Problem::new(
             "UnknownField",
             format!("spec{field} is from a later release than this controller, so nothing is changed"),

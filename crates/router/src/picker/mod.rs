@@ -64,8 +64,9 @@ fn self_signed() -> Result<TlsAcceptor> {
     let certificate = rcgen::CertificateParams::new(["slipway-router".to_owned()])?.self_signed(&key)?;
     let key = key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
     #[allow(deprecated, reason = "ring is the only provider in this build")]
-    let mut config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key)?;
+    let mut config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.der().clone()], key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(Arc::new(config).into())
 }

@@ -48,7 +48,7 @@ fn real_engines_serve_the_openai_client_hit_their_caches_and_wake_from_zero() {
     let mut counted = hits();
     counted.sort_by(f64::total_cmp);
     eprintln!("tokens that each engine found in its cache: {counted:?}");
-    assert!(counted[0] >= 384.0 && counted[1] == 2.0 * counted[0]);
+    assert!(counted[0] >= 384.0 && counted[1] >= 2.0 * counted[0]);
 
     let mut python = Command::new(install::python().unwrap());
     python

@@ -1,0 +1,339 @@
+# Written by `cargo xtask gen`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpureadinesspolicies.aiinfra.example.com
+spec:
+  group: aiinfra.example.com
+  names:
+    kind: GPUReadinessPolicy
+    plural: gpureadinesspolicies
+    shortNames:
+    - gpupolicy
+    singular: gpureadinesspolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.nodes.total
+      name: Nodes
+      type: integer
+    - jsonPath: .status.nodes.ready
+      name: Ready
+      type: integer
+    - jsonPath: .status.nodes.notReady
+      name: Not Ready
+      type: integer
+    - jsonPath: .status.nodes.unknown
+      name: Unknown
+      type: integer
+    - jsonPath: .status.nodes.tainted
+      name: Tainted
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Checks GPU nodes, and gives each a GPUNodeReport and the condition GPUReady. Of
+          two policies that select a node, the older has it.
+        properties:
+          spec:
+            description: >-
+              Which nodes are checked, what they need, and whether work is kept off those
+              that fail.
+            properties:
+              cudaTest:
+                description: >-
+                  Runs a pod on one GPU of each node, once for each boot and driver. `{}` turns
+                  it on.
+                properties:
+                  image:
+                    description: >-
+                      Its entry point must exit 0 only if CUDA works. By default, NVIDIA's vectorAdd
+                      sample.
+                    minLength: 1
+                    type: string
+                  runtimeClassName:
+                    description: By default, the one that the node needs, if it needs one.
+                    type: string
+                  timeout:
+                    description: How long it may take once it has a GPU. `5m` by default.
+                    type: string
+                type: object
+              devicePluginSelector:
+                description: The pods of a device plugin that Slipway does not know by their labels.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              maxTainted:
+                description: >-
+                  No taint is added past this many nodes, or this share of them, rounded up.
+                  `20%` by default.
+                x-kubernetes-int-or-string: true
+              mode:
+                default: Report
+                description: "`Report` only tells. `Enforce` also taints a node until it has passed, after a reboot or a change of driver, and when it fails."
+                enum:
+                - Report
+                - Enforce
+                type: string
+              nodeSelector:
+                description: >-
+                  By default, every node with a GPU resource or label, or on which the agent
+                  finds a GPU. The agent then runs on every Linux node.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              require:
+                description: What a node must have, beyond working.
+                properties:
+                  agent:
+                    description: >-
+                      A node is not ready until its agent has reported. Otherwise it is judged on the
+                      API alone until then.
+                    type: boolean
+                  minCUDAVersion:
+                    description: The CUDA version that the driver must support, in quotes, such as `"12.8"`.
+                    type: string
+                  minDriverVersion:
+                    description: NVIDIA's driver, in quotes, such as `"550.54"`.
+                    type: string
+                  minGPUs:
+                    description: Physical GPUs, however they are shared.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              skip:
+                description: Links that are not checked.
+                items:
+                  description: One link between a GPU and a pod.
+                  enum:
+                  - hardware
+                  - kernel-module
+                  - driver
+                  - toolkit
+                  - runtime
+                  - operator
+                  - device-plugin
+                  - allocatable
+                  - cuda
+                  type: string
+                type: array
+              startupGrace:
+                description: >-
+                  How long a node that is new, has rebooted or has a new driver may take before a
+                  failure counts. `10m` by default.
+                type: string
+              taint:
+                description: The taint of `Enforce`. Its effect is always `NoSchedule`.
+                properties:
+                  key:
+                    description: "`aiinfra.example.com/gpu-not-ready` by default."
+                    type: string
+                type: object
+              xids:
+                description: Changes which of NVIDIA's error codes fail a node.
+                properties:
+                  fail:
+                    description: These do too.
+                    items:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  ignore:
+                    description: These never fail it.
+                    items:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                type: object
+            type: object
+          status:
+            description: How the policy's nodes stand.
+            properties:
+              conditions:
+                description: "`Ready` is about the policy, not its nodes. `Enforcing` says whether taints are being added, and `AgentDeployed` whether hosts are read."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: Its nodes, by verdict.
+                properties:
+                  notReady:
+                    description: With a link that fails.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  ready:
+                    description: With no link that fails or is unknown.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  tainted:
+                    description: With the policy's taint.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  unknown:
+                    description: The rest, such as those that are starting.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - notReady
+                - ready
+                - tainted
+                - total
+                - unknown
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: GpuReadinessPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

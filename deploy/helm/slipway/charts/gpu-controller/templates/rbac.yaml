@@ -1,0 +1,303 @@
+{{- /* Written by `cargo xtask gen`. Do not edit. */}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: slipway-gpu-controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpunodereports
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpunodereports/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpunodereports/status
+  verbs:
+  - patch
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpureadinesspolicies
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpureadinesspolicies/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - aiinfra.example.com
+  resources:
+  - gpureadinesspolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - clusterpolicies.nvidia.com
+  - deviceclasses.resource.k8s.io
+  - gpunodereports.aiinfra.example.com
+  - gpureadinesspolicies.aiinfra.example.com
+  - resourceslices.resource.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - nvidia.com
+  resources:
+  - clusterpolicies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceslices
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: slipway-gpu-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: slipway-gpu-controller
+subjects:
+- kind: ServiceAccount
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - gpu-controller
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpu-controller
+subjects:
+- kind: ServiceAccount
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+---
+apiVersion: v1
+imagePullSecrets: {{ include "slipway.pullSecrets" . | fromJsonArray | toJson }}
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-agent
+    app.kubernetes.io/part-of: slipway
+  name: gpu-agent
+  namespace: {{ .Values.agents.namespace | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: gpu-controller-agents
+  namespace: {{ .Values.agents.namespace | toJson }}
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - create
+  - delete
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: gpu-controller
+    app.kubernetes.io/part-of: slipway
+  name: gpu-controller-agents
+  namespace: {{ .Values.agents.namespace | toJson }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpu-controller-agents
+subjects:
+- kind: ServiceAccount
+  name: gpu-controller
+  namespace: {{ .Release.Namespace | toJson }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: slipway-gpu-test
+preemptionPolicy: Never
+value: 0
+{{- if and .Values.agents.createNamespace (ne .Values.agents.namespace .Release.Namespace) }}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+  name: {{ .Values.agents.namespace | toJson }}
+{{- end }}

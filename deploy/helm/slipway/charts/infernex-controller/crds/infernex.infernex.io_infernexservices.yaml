@@ -1,0 +1,488 @@
+# Written by `cargo xtask gen`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: infernexservices.infernex.infernex.io
+spec:
+  group: infernex.infernex.io
+  names:
+    kind: InferNexService
+    plural: infernexservices
+    shortNames:
+    - insvc
+    singular: infernexservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.ready
+      name: Ready
+      type: boolean
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "An inference stack: engines, a router, a KV cache index, Mooncake and hardware monitors."
+        properties:
+          spec:
+            description: >-
+              The stack. What is left out comes from `baseRefs`, and then from the default
+              config.
+            properties:
+              baseRefs:
+                description: >-
+                  InferNexServiceConfigs to merge, in order. The first to set a value wins, and
+                  the service itself comes first. It has no effect in a config.
+                items:
+                  description: An object, by name.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              components:
+                description: What runs beside the engines.
+                properties:
+                  cacheIndexer:
+                    description: An index of which engine has which prefix cached, for the Hermes router.
+                    properties:
+                      enabled:
+                        description: Whether it runs.
+                        type: boolean
+                      replicas:
+                        description: 1 by default.
+                        format: int32
+                        type: integer
+                    type: object
+                  eagleEye:
+                    description: Privileged monitors of Ascend hardware. They need NATS.
+                    properties:
+                      hardwareDiagnosis:
+                        description: What reads the monitors' reports.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                      hardwareMonitor:
+                        description: A monitor on each node.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                      networkPerformanceExporter:
+                        description: An exporter of network figures on each node.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                    type: object
+                  mooncake:
+                    description: A KV store that engines share, with Redis for its metadata.
+                    properties:
+                      enabled:
+                        description: Whether it runs.
+                        type: boolean
+                      master:
+                        description: Its master.
+                        properties:
+                          replicas:
+                            description: 1 by default.
+                            format: int32
+                            type: integer
+                          servicePort:
+                            description: The port of `mooncake-master-service`, 30089 by default.
+                            format: int32
+                            type: integer
+                          template:
+                            description: A pod of your own. The Service leads to its first container's first port.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    type: object
+                  pdOrchestrator:
+                    description: The scalers. The controller itself does their work, so no pod is made.
+                    properties:
+                      elasticScaler:
+                        description: For ElasticScalers.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                      resourceScalingGroup:
+                        description: For ResourceScalingGroups.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                      tidal:
+                        description: For Tidals.
+                        properties:
+                          enabled:
+                            description: Whether it runs.
+                            type: boolean
+                        type: object
+                    type: object
+                type: object
+              engine:
+                description: The aggregated engine or, beside `prefill`, the decode engine.
+                properties:
+                  dataParallelSize:
+                    description: >-
+                      The ranks in a group, 1 by default. If that takes several nodes, the engine is
+                      a LeaderWorkerSet.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  dataParallelSizeLocal:
+                    description: The ranks on each node, 1 by default. It must divide `dataParallelSize`.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  prefill:
+                    description: The prefill engine. The stack is split when its template has a container.
+                    properties:
+                      dataParallelSize:
+                        description: >-
+                          The ranks in a group, 1 by default. If that takes several nodes, the engine is
+                          a LeaderWorkerSet.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                      dataParallelSizeLocal:
+                        description: The ranks on each node, 1 by default. It must divide `dataParallelSize`.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                      replicas:
+                        description: >-
+                          Left out, it starts at 1 and the count is left to scalers. With workers it
+                          counts groups.
+                        format: int32
+                        type: integer
+                      template:
+                        description: >-
+                          The engine's pod or, with workers, the leader's. Safe defaults fill what it
+                          leaves out.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      worker:
+                        description: The pod on each further node of a group. It is `template` by default.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  replicas:
+                    description: >-
+                      Left out, it starts at 1 and the count is left to scalers. With workers it
+                      counts groups.
+                    format: int32
+                    type: integer
+                  template:
+                    description: >-
+                      The engine's pod or, with workers, the leader's. Safe defaults fill what it
+                      leaves out.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  worker:
+                    description: The pod on each further node of a group. It is `template` by default.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              intelligentGatewayRouting:
+                description: The endpoint picker, and the Gateway API objects that lead to it.
+                properties:
+                  gateway:
+                    description: By default one is made, of the class `envoy`, with HTTP on port 80.
+                    properties:
+                      ref:
+                        description: One that exists in this namespace.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      spec:
+                        description: The whole spec, in place of the default.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  httpRoute:
+                    description: By default one is made, for paths under `/<namespace>/<name>`.
+                    properties:
+                      ref:
+                        description: One that exists in this namespace.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      spec:
+                        description: The whole spec, in place of the default.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  inferencePool:
+                    description: By default one is made, of the stack's engines.
+                    properties:
+                      ref:
+                        description: One that exists in this namespace.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      spec:
+                        description: The whole spec, in place of the default.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  router:
+                    description: The endpoint picker.
+                    properties:
+                      enabled:
+                        description: Whether it runs.
+                        type: boolean
+                      replicas:
+                        description: 1 by default.
+                        format: int32
+                        type: integer
+                      servicePort:
+                        description: The port of its Service, 9002 by default.
+                        format: int32
+                        type: integer
+                      template:
+                        description: >-
+                          A picker of your own, with a container `main` that has a port `grpc`. It is
+                          `slipway-router` by default.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              model:
+                description: A record for people. The engines load whatever their templates say.
+                properties:
+                  name:
+                    description: What clients call it.
+                    type: string
+                  uri:
+                    description: Where it comes from.
+                    type: string
+                required:
+                - uri
+                type: object
+              sourceRef:
+                description: >-
+                  An LLMInferenceService in this namespace. KServe then runs the engines and the
+                  routing. It has no effect in a config.
+                properties:
+                  apiVersion:
+                    description: Such as `serving.kserve.io/v1alpha2`.
+                    type: string
+                  kind:
+                    description: Only `LLMInferenceService`.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: The service's own, which is also the default.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+            type: object
+          status:
+            description: What is ready, and for what is not, the cause and the fix.
+            properties:
+              components:
+                description: Each part that is in use.
+                properties:
+                  cacheIndexer:
+                    description: The KV cache index.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  eagleEye:
+                    description: The hardware monitors.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  hermesRouter:
+                    description: The endpoint picker.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  inferenceEngine:
+                    description: The engines.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  mooncake:
+                    description: Mooncake's master and metadata store.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  pdOrchestrator:
+                    description: The scalers.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                  proxyServer:
+                    description: The prefill/decode proxy.
+                    properties:
+                      message:
+                        description: What it waits for, or the cause and the fix.
+                        type: string
+                      ready:
+                        description: Whether all of it is ready. A workload at zero replicas is.
+                        type: boolean
+                    required:
+                    - ready
+                    type: object
+                type: object
+              conditions:
+                description: "`Ready` names the first part that is not. `Reconciling` means wait, and `Stalled` that something has to be changed. `SpecValidated`, `BackendReady` and `GatewayRoutingReady` give the parts, and `Available` and `ComponentsReady` their sum. `EngineHealthy` has the cause when engines fail."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              configs:
+                description: The configs that were last merged, in order, each as `namespace/name`.
+                items:
+                  type: string
+                type: array
+              mode:
+                description: "`aggregate`, or `pd` when prefill and decode are split."
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              ready:
+                description: Whether the `Ready` condition is true.
+                type: boolean
+              url:
+                description: The endpoint inside the cluster. OpenAI clients add `/v1`.
+                type: string
+            type: object
+        required:
+        - spec
+        title: InferNexService
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

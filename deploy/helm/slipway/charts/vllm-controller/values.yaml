@@ -1,0 +1,59 @@
+# Written by `cargo xtask gen`. Do not edit.
+global:
+  # A prefix for Slipway's own images, such as `registry.example.org/team`.
+  slipwayRegistry: ""
+  # A mirror of every image, as `slipway images --mirror` fills it. It replaces each image's registry.
+  imageRegistry: ""
+  # Names of Secrets, in the release's namespace and in the agents'.
+  imagePullSecrets: []
+# Whether the `slipway` chart installs this controller.
+enabled: true
+image:
+  # The controller's image.
+  repository: "slipway/vllm-controller"
+  tag: "0.1.0"
+  digest: ""
+  pullPolicy: "IfNotPresent"
+images:
+  router:
+    # For services with spec.router.
+    repository: "slipway/slipway-router"
+    tag: "0.1.0"
+    digest: ""
+# One leads, and the others stand by. More than one get a disruption budget.
+replicas: 1
+resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"20m","memory":"32Mi"}}
+nodeSelector: {"kubernetes.io/os":"linux"}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+logFormat: "json"
+# Flags that have no value here.
+extraArgs: []
+# Such as `RUST_LOG`, or `OTEL_EXPORTER_OTLP_ENDPOINT`.
+extraEnv: []
+# Such as your own certificate authorities, to name in `SSL_CERT_FILE`.
+extraVolumes: []
+extraVolumeMounts: []
+crds:
+  # Let the controller move its own CRDs forward to the chart's. Turn it off if another tool keeps them.
+  upgrade: true
+rbac:
+  # Make the ClusterRoles `slipway-NAME-view` and `-edit`.
+  userRoles: true
+monitoring:
+  # Make a PodMonitor, and any alerts. It needs the Prometheus Operator.
+  enabled: false
+  # Those by which your Prometheus selects them.
+  labels: {}
+  # Put the dashboard in a ConfigMap, labelled for Grafana's sidecar.
+  dashboard: false
+# Act only in these. All by default. The controller's rights stay cluster-wide.
+watchNamespaces: []
+# How long a model may take to load, where its spec does not say. Running pods keep theirs.
+startupTimeout: 1800
+# Replace an engine that makes no token for this long despite requests. 0 never does, and never contacts the engines.
+stallTimeout: 600
