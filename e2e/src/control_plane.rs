@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::process::{Process, Scratch};
+use crate::process::{Process, Scratch, Signal};
 use crate::tls::Identity;
 use crate::{network, real_node, unused_address};
 
@@ -32,6 +33,8 @@ impl Request {
 
 pub(crate) struct ControlPlane {
     processes: Vec<Process>,
+    api_server: Mutex<Option<Process>>,
+    api_server_flags: Vec<String>,
     programs: PathBuf,
     pub address: SocketAddr,
     authority: String,
@@ -41,7 +44,7 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     /// Starts etcd and the API server, and does not wait for them.
-    pub(crate) fn start(programs: PathBuf, audit: bool) -> Result<Self> {
+    pub(crate) fn start(programs: PathBuf, audit: bool, restore: Option<&Path>) -> Result<Self> {
         // Real pods must reach it, and the network is then ours alone.
         let has_real_pods = real_node::is_confined();
         let address =
@@ -109,6 +112,8 @@ impl ControlPlane {
         let authority = BASE64_STANDARD.encode(identity.authority_pem);
         let mut this = Self {
             processes: Vec::new(),
+            api_server: Mutex::default(),
+            api_server_flags: api_server,
             programs,
             address,
             authority,
@@ -116,13 +121,38 @@ impl ControlPlane {
             folder,
         };
         this.admin_kubeconfig = this.kubeconfig("kubeconfig", &token)?;
+        if let Some(saved) = restore {
+            let mut copy = Command::new("cp");
+            ensure!(
+                copy.arg("-a").arg(saved.join("etcd")).arg(this.folder.path()).status()?.success(),
+                "cannot copy etcd's data"
+            );
+        }
         this.run("etcd", &etcd)?;
-        this.run("kube-apiserver", &api_server)?;
+        this.start_api_server()?;
         Ok(this)
     }
 
+    pub(crate) fn start_api_server(&self) -> Result<()> {
+        *self.api_server.lock() = Some(self.spawn("kube-apiserver", &self.api_server_flags)?);
+        Ok(())
+    }
+
+    pub(crate) fn save(mut self) -> Result<Scratch> {
+        self.kill_api_server();
+        for process in &mut self.processes {
+            process.signal(Signal::SIGTERM);
+            process.wait()?;
+        }
+        Ok(self.folder)
+    }
+
+    pub(crate) fn kill_api_server(&self) {
+        self.api_server.lock().take();
+    }
+
     /// Start these after any CRDs are installed: the garbage collector looks for new kinds only every 30 s.
-    pub(crate) fn start_controllers(&mut self) -> Result<()> {
+    pub(crate) fn start_controllers(&mut self, workloads: bool) -> Result<()> {
         let path = |name: &str| self.folder.path().join(name).display().to_string();
         let common = [
             format!("--kubeconfig={}", self.admin_kubeconfig.display()),
@@ -138,18 +168,20 @@ impl ControlPlane {
             format!("--flex-volume-plugin-dir={}", path("plugins")),
             "--horizontal-pod-autoscaler-sync-period=2s".to_owned(),
             // On loopback these would only fail and retry.
-            format!(
-                "--controllers=*{}",
-                if network::is_private() { "" } else { ",-endpoint,-endpointslice,-endpointslicemirroring" }
-            ),
+            match (workloads, network::is_private()) {
+                (false, _) => "--controllers=garbagecollector",
+                (true, true) => "--controllers=*",
+                (true, false) => "--controllers=*,-endpoint,-endpointslice,-endpointslicemirroring",
+            }
+            .to_owned(),
         ];
         self.run("kube-controller-manager", &[&common[..], &manager[..]].concat())?;
-        self.run("kube-scheduler", &common)
+        if workloads { self.run("kube-scheduler", &common) } else { Ok(()) }
     }
 
     /// Fails if one of the programs has ended.
     pub(crate) fn check(&mut self) -> Result<()> {
-        self.processes.iter_mut().try_for_each(Process::check)
+        self.processes.iter_mut().chain(self.api_server.get_mut()).try_for_each(Process::check)
     }
 
     pub(crate) fn program(&self, name: &str) -> PathBuf {
@@ -168,14 +200,18 @@ impl ControlPlane {
     }
 
     fn run(&mut self, name: &str, arguments: &[String]) -> Result<()> {
+        self.processes.push(self.spawn(name, arguments)?);
+        Ok(())
+    }
+
+    fn spawn(&self, name: &str, arguments: &[String]) -> Result<Process> {
         let mut command = Command::new(self.program(name));
         // No proxy or ETCD_* setting of the user's must reach them.
         command.args(arguments).env_clear();
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
-        self.processes.push(Process::start(&mut command, &self.folder.path().join(format!("{name}.log")))?);
-        Ok(())
+        Process::start(&mut command, &self.folder.path().join(format!("{name}.log")))
     }
 }
 

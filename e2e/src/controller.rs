@@ -22,6 +22,8 @@ pub struct Operator {
     pub env: Vec<(String, String)>,
     kubeconfig: PathBuf,
     admin: SocketAddr,
+    /// It takes none of our flags.
+    is_peer: bool,
     log: PathBuf,
 }
 
@@ -43,12 +45,28 @@ impl Operator {
             kubeconfig: lab.control_plane.kubeconfig(&format!("{unique}.kubeconfig"), token.trim())?,
             log: lab.folder().join(format!("{unique}.log")),
             admin,
+            is_peer: false,
         })
+    }
+
+    /// Another project's operator, as an administrator. It can only be spawned.
+    pub fn peer(lab: &Lab, command: &[String]) -> Result<Self> {
+        let (binary, arguments) = command.split_first().context("no program")?;
+        let ours = Self::with_binary(lab, "vllm-controller", binary.into())?;
+        Ok(Self { arguments: arguments.into(), kubeconfig: lab.kubeconfig().into(), is_peer: true, ..ours })
     }
 
     pub fn with_arguments(mut self, arguments: &[&str]) -> Self {
         self.arguments.extend(arguments.iter().map(|argument| (*argument).to_owned()));
         self
+    }
+
+    /// Makes it reach the API server by way of this address, in plain HTTP.
+    pub fn through(self, proxy: SocketAddr) -> Result<Self> {
+        let mut config: serde_json::Value = serde_json::from_slice(&std::fs::read(&self.kubeconfig)?)?;
+        config["clusters"][0]["cluster"]["server"] = format!("http://{proxy}").into();
+        std::fs::write(&self.kubeconfig, config.to_string())?;
+        Ok(self)
     }
 
     /// Starts it and waits until it is ready.
@@ -70,7 +88,7 @@ impl Operator {
             .env("POD_NAMESPACE", NAMESPACE)
             .envs(self.env.iter().cloned());
         command.envs(std::env::var("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
-        command.arg(format!("--admin-addr={}", self.admin)).args(&self.arguments);
+        command.args((!self.is_peer).then(|| format!("--admin-addr={}", self.admin))).args(&self.arguments);
         Ok(Controller {
             process: Process::start(&mut command, &self.log)?,
             admin: self.admin.into(),

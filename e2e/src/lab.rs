@@ -12,10 +12,18 @@ use serde_json::{Value, json};
 use crate::control_plane::{ControlPlane, Request, audited_requests};
 use crate::install::{self, Package};
 use crate::node::{Image, Kubelet, NodeSpec};
+use crate::process::Scratch;
 use crate::{runtime, workspace};
 
 /// Generous, since it is only ever used up by a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Set it to run every lab on the oldest Kubernetes that Slipway supports.
+pub const ON_OLDEST: &str = "SLIPWAY_OLDEST_KUBERNETES";
+
+pub fn is_oldest() -> bool {
+    std::env::var_os(ON_OLDEST).is_some()
+}
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -24,6 +32,10 @@ pub struct Options {
     pub crds: Vec<PathBuf>,
     /// Run the controller manager, the scheduler and the simulated node.
     pub workloads: bool,
+    /// Without workloads, run the garbage collector all the same.
+    pub collects_garbage: bool,
+    /// Start from what [`Lab::save`] put in this folder.
+    pub restore: Option<PathBuf>,
     /// Record the requests of Slipway's service accounts.
     pub audit: bool,
     /// Leave out Slipway's CRDs and roles, for a test that installs them as a user does.
@@ -33,7 +45,9 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            kubernetes: install::KUBERNETES,
+            kubernetes: if is_oldest() { install::OLDEST_KUBERNETES } else { install::KUBERNETES },
+            collects_garbage: false,
+            restore: None,
             crds: Vec::new(),
             workloads: true,
             audit: true,
@@ -51,7 +65,11 @@ pub struct Lab {
 
 impl Lab {
     pub fn start(options: Options) -> Result<Self> {
-        let mut control_plane = ControlPlane::start(options.kubernetes.path()?.join("bin"), options.audit)?;
+        let mut control_plane = ControlPlane::start(
+            options.kubernetes.path()?.join("bin"),
+            options.audit,
+            options.restore.as_deref(),
+        )?;
         let client = runtime().block_on(async {
             let file = Kubeconfig::read_from(&control_plane.admin_kubeconfig)?;
             let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
@@ -77,8 +95,10 @@ impl Lab {
             lab.apply_files(&ours, &[])?;
         }
         lab.install_crds(&options.crds)?;
+        if options.workloads || options.collects_garbage {
+            lab.control_plane.start_controllers(options.workloads)?;
+        }
         if options.workloads {
-            lab.control_plane.start_controllers()?;
             lab.kubelet = Some(runtime().block_on(Kubelet::start(
                 lab.client.clone(),
                 lab.kubeconfig().to_owned(),
@@ -108,6 +128,19 @@ impl Lab {
                 .map(drop)
                 .context("not established")
         })
+    }
+
+    /// Ends the lab, and keeps all its objects.
+    pub fn save(self) -> Result<Scratch> {
+        self.control_plane.save()
+    }
+
+    /// Kills the API server, and starts it again after `meanwhile`. Returns once it is ready.
+    pub fn without_api_server(&self, meanwhile: impl FnOnce()) -> Result<()> {
+        self.control_plane.kill_api_server();
+        meanwhile();
+        self.control_plane.start_api_server()?;
+        wait_for("the API server", || self.request(Method::GET, "/readyz", None)).map(drop)
     }
 
     pub fn add_node(&self, node: NodeSpec) -> Result<()> {

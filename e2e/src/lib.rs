@@ -9,6 +9,7 @@ mod address;
 pub mod bench;
 mod control_plane;
 mod controller;
+pub mod faulty_network;
 pub mod gpu;
 pub mod http;
 pub mod install;
@@ -26,7 +27,7 @@ pub mod workspace;
 pub use address::unused_address;
 pub use control_plane::Request;
 pub use controller::{Controller, Operator};
-pub use lab::{Lab, Options, wait_for, wait_up_to};
+pub use lab::{Lab, ON_OLDEST, Options, is_oldest, wait_for, wait_up_to};
 
 use std::sync::LazyLock;
 

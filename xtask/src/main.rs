@@ -40,6 +40,9 @@ enum Task {
         /// Also run the slow tests.
         #[arg(long)]
         full: bool,
+        /// Run the end-to-end tests on Kubernetes 1.25 instead of 1.34, and nothing else.
+        #[arg(long, conflicts_with_all = ["real_node", "shipped"])]
+        oldest: bool,
         /// Run only the tests on a real kubelet, which install our images by Helm and from the bundle. It needs root; see docs/lab.md.
         #[arg(long, conflicts_with = "full")]
         real_node: bool,
@@ -102,6 +105,7 @@ fn run(task: Task) -> Result<()> {
         Task::Gen(flags) => generate::all()?.iter().try_for_each(|generated| generated.sync(flags.check)),
         Task::Test { shipped: true, .. } => test::as_shipped(),
         Task::Test { real_node: true, .. } => test::on_a_real_node(),
+        Task::Test { oldest: true, full, .. } => test::on_the_oldest_kubernetes(full),
         Task::Test { full, .. } => test::run(full),
         Task::Bench(flags) => bench::run(&flags),
         Task::Policies(flags) => policies::run(&flags),

@@ -53,6 +53,19 @@ pub(crate) fn run(full: bool) -> Result<()> {
     step("tests", &mut tests)
 }
 
+pub(crate) fn on_the_oldest_kubernetes(full: bool) -> Result<()> {
+    let mut tests = cargo();
+    tests.env(slipway_e2e::ON_OLDEST, "1").args([
+        "test",
+        "--workspace",
+        "--locked",
+        "--test=cluster",
+        "--",
+        "--test-threads=4",
+    ]);
+    step("tests", tests.args(full.then_some("--include-ignored")))
+}
+
 pub(crate) fn on_a_real_node() -> Result<()> {
     install::all(&[vec![install::KUBERNETES, install::HELM, install::COREDNS], Vllm::packages()].concat())?;
     only("real_node::", slipway_e2e::real_node::OPT_IN)

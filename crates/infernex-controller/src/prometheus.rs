@@ -153,6 +153,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_endpoint_gives_a_url_with_another_host_or_path_than_was_checked() {
+        slipway_fuzz::fuzz(
+            &["prom:9090/api/v1/query?query=up", "https://[::1]:443/a/b?x=1&y=%2f"],
+            |endpoint| {
+                let Ok(server) = Server::parse(endpoint, "http") else { return };
+                let Ok(url) = server.url(Some(endpoint), "up") else { return };
+                let uri: Uri = url.parse().unwrap();
+                assert_eq!(uri.host().unwrap().to_lowercase(), server.host);
+                assert!(
+                    uri.path().ends_with(QUERY_PATH) && uri.port_u16().is_none_or(|port| port == server.port)
+                );
+            },
+        );
+    }
+
+    #[test]
     fn every_way_of_writing_an_endpoint_and_a_query_asks_the_same() {
         let plain = r#"sum(a{b="c&d"}) + 1"#;
         let encoded = "query=sum%28a%7Bb%3D%22c%26d%22%7D%29+%2B+1";

@@ -63,6 +63,11 @@ impl Error {
         matches!(self, Self::Outdated) || matches!(self.code(), Some(404 | 409))
     }
 
+    /// The connection failed.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Api(error) if matches!(**error, kube::Error::Service(_) | kube::Error::HyperError(_)))
+    }
+
     /// The server's own words, or the deepest cause.
     pub fn explanation(&self) -> String {
         if let Some(status) = self.answer() {

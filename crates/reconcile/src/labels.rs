@@ -14,6 +14,18 @@ impl Labels {
         Self(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",").into())
     }
 
+    /// Whether Kubernetes takes this as a label's or a taint's key.
+    pub fn is_key(text: &str) -> bool {
+        let is_dns_label = |part: &str| is_word(part, "-") && !part.contains(char::is_uppercase);
+        let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
+        prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && !name.is_empty() && Self::is_value(name)
+    }
+
+    /// Whether Kubernetes takes this as a label's value. It takes an empty one.
+    pub fn is_value(text: &str) -> bool {
+        text.is_empty() || (text.len() <= 63 && is_word(text, "-_."))
+    }
+
     /// One label's value.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|label| label.0 == key).map(|label| label.1)
@@ -29,11 +41,18 @@ impl Labels {
     }
 }
 
+fn is_word(text: &str, inner: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|c| is_edge(c) || inner.contains(c))
+}
+
 /// A label selector.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selector(Vec<Requirement>);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Requirement {
     key: Box<str>,
     /// `None` for any value.
@@ -86,15 +105,17 @@ impl Requirement {
     }
 }
 
-/// The text form. `None` if an operator is unknown, or a key or a value could be read as more than that.
+/// The text form. `None` if an operator is unknown, or Kubernetes would refuse a key or a value.
 pub fn selector_text(selector: &LabelSelector) -> Option<String> {
-    let plain = selector.match_labels.iter().flatten().flat_map(|(key, value)| [key, value]);
+    let plain = selector.match_labels.iter().flatten().map(|(key, value)| (key, std::slice::from_ref(value)));
     let listed = selector
         .match_expressions
         .iter()
         .flatten()
-        .flat_map(|it| it.values.iter().flatten().chain([&it.key]));
-    let is_text = plain.chain(listed).all(|text| !text.contains([',', '=', '!', '(', ')', '<', '>', ' ']));
+        .map(|it| (&it.key, it.values.as_deref().unwrap_or_default()));
+    let is_text = plain
+        .chain(listed)
+        .all(|(key, values)| Labels::is_key(key) && values.iter().all(|it| Labels::is_value(it)));
     Some(kube::core::Selector::try_from(selector.clone()).ok().filter(|_| is_text)?.to_string())
 }
 

@@ -16,18 +16,40 @@ use tokio::time::{Instant, timeout};
 
 use crate::{Error, digest};
 
-/// How long a standby waits for a silent leader.
-const LEASE: Duration = Duration::from_secs(15);
-/// How long after a renewal a write may start. The rest of the lease lets that write arrive.
-const TENURE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
-const CHECK_EVERY: Duration = Duration::from_millis(750);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// The length of a lease, and the times that follow from it. The figures are those of 15 s.
+#[derive(Clone, Copy)]
+struct Term(Duration);
+
+impl Term {
+    /// How long after a renewal a write may start: 10 s. The rest lets that write arrive.
+    fn tenure(self) -> Duration {
+        self.0 * 2 / 3
+    }
+
+    /// How long a standby waits after it has seen a renewal: 14 s, since it may have seen it late.
+    fn silence(self) -> Duration {
+        self.0 * 14 / 15
+    }
+
+    /// 2 s
+    fn renew_every(self) -> Duration {
+        self.0 * 2 / 15
+    }
+
+    fn check_every(self) -> Duration {
+        (self.0 / 10).min(Duration::from_millis(500))
+    }
+
+    /// 4 s
+    fn request_timeout(self) -> Duration {
+        self.0 * 4 / 15
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Tenure {
     None,
-    Until(Instant),
+    Until { end: Instant, usurped_turn: Option<i32> },
     Unopposed,
 }
 
@@ -35,7 +57,7 @@ impl Tenure {
     fn is_current(&self) -> bool {
         match *self {
             Self::None => false,
-            Self::Until(end) => Instant::now() < end,
+            Self::Until { end, .. } => Instant::now() < end,
             Self::Unopposed => true,
         }
     }
@@ -58,6 +80,14 @@ impl Leadership {
         self.0.borrow().is_current()
     }
 
+    /// Which turn of the lease this is, if it was taken from a leader that may not know. That one's last writes may still arrive.
+    pub(crate) fn usurped_turn(&self) -> Option<i32> {
+        match *self.0.borrow() {
+            Tenure::Until { usurped_turn, .. } => usurped_turn,
+            _ => None,
+        }
+    }
+
     pub(crate) async fn held(&self) {
         // We hold the sender, so this cannot fail.
         drop(self.0.subscribe().wait_for(Tenure::is_current).await);
@@ -67,12 +97,14 @@ impl Leadership {
 pub(crate) struct Elector {
     leases: Api<Lease>,
     name: &'static str,
+    term: Term,
     identity: String,
     leadership: Leadership,
     /// The lease as we last wrote it.
     ours: Option<Lease>,
-    /// Another's lease, and since when we have seen it so.
+    /// Another's lease, and when it runs out if it stays so.
     theirs: Option<(LeaseSpec, Instant)>,
+    usurped_turn: Option<i32>,
 }
 
 pub(crate) fn own_namespace(client: &Client) -> String {
@@ -81,18 +113,37 @@ pub(crate) fn own_namespace(client: &Client) -> String {
 }
 
 impl Elector {
-    pub(crate) fn new(client: Client, name: &'static str, admin: SocketAddr, leadership: Leadership) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        name: &'static str,
+        seconds: u16,
+        admin: SocketAddr,
+        leadership: Leadership,
+    ) -> Self {
         let namespace = own_namespace(&client);
         let leases = Api::namespaced(client, &namespace);
-        Self { leases, name, identity: identity(admin), leadership, ours: None, theirs: None }
+        let term = Term(Duration::from_secs(seconds.into()));
+        Self {
+            leases,
+            name,
+            term,
+            identity: identity(admin),
+            leadership,
+            ours: None,
+            theirs: None,
+            usurped_turn: None,
+        }
     }
 
     /// Never returns. A replica that loses the lease stands by, with its caches warm.
     pub(crate) async fn campaign(&mut self, gauge: &Gauge) {
         loop {
             let started = Instant::now();
-            match timeout(REQUEST_TIMEOUT, self.try_hold()).await.unwrap_or(Err(Error::Timeout)) {
-                Ok(true) => drop(self.leadership.0.send_replace(Tenure::Until(started + TENURE))),
+            match timeout(self.term.request_timeout(), self.try_hold()).await.unwrap_or(Err(Error::Timeout)) {
+                Ok(true) => drop(self.leadership.0.send_replace(Tenure::Until {
+                    end: started + self.term.tenure(),
+                    usurped_turn: self.usurped_turn,
+                })),
                 Ok(false) => drop(self.leadership.0.send_replace(Tenure::None)),
                 Err(error) if error.code() == Some(409) => {}
                 Err(error) => {
@@ -107,7 +158,11 @@ impl Elector {
                     if leading { "leading" } else { "standing by" }
                 );
             }
-            tokio::time::sleep(if self.ours.is_some() { RENEW_EVERY } else { CHECK_EVERY }).await;
+            let now = Instant::now();
+            let next =
+                now + if self.ours.is_some() { self.term.renew_every() } else { self.term.check_every() };
+            let runs_out = self.theirs.as_ref().map(|theirs| theirs.1).filter(|end| *end > now);
+            tokio::time::sleep_until(runs_out.map_or(next, |end| end.min(next))).await;
         }
     }
 
@@ -127,7 +182,8 @@ impl Elector {
             }
             Ok::<_, Error>(())
         };
-        if let Err(error) = timeout(REQUEST_TIMEOUT, release).await.unwrap_or(Err(Error::Timeout)) {
+        if let Err(error) = timeout(self.term.request_timeout(), release).await.unwrap_or(Err(Error::Timeout))
+        {
             tracing::warn!(error = error.explanation(), "cannot release the lease; it will run out");
         }
     }
@@ -152,9 +208,10 @@ impl Elector {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = Some(now.clone());
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            self.usurped_turn = spec.lease_transitions.filter(|_| !resigned);
         }
         spec.renew_time = Some(now);
-        spec.lease_duration_seconds = Some(LEASE.as_secs() as i32);
+        spec.lease_duration_seconds = Some(self.term.0.as_secs() as i32);
         let options = PostParams::default();
         self.ours = Some(match exists {
             true => self.leases.replace(self.name, &options, &lease).await?,
@@ -165,13 +222,13 @@ impl Elector {
     }
 
     fn has_run_out(&mut self, spec: &LeaseSpec) -> bool {
-        let length = spec
+        let term = spec
             .lease_duration_seconds
-            .map_or(LEASE, |seconds| Duration::from_secs(seconds.unsigned_abs().into()));
+            .map_or(self.term, |seconds| Term(Duration::from_secs(seconds.unsigned_abs().into())));
         match &self.theirs {
-            Some((seen, since)) if seen == spec => since.elapsed() >= length,
+            Some((seen, end)) if seen == spec => Instant::now() >= *end,
             _ => {
-                self.theirs = Some((spec.clone(), Instant::now()));
+                self.theirs = Some((spec.clone(), Instant::now() + term.silence()));
                 false
             }
         }

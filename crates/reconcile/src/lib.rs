@@ -12,6 +12,7 @@
 
 mod apply;
 mod cache;
+mod client;
 mod context;
 mod controller;
 mod crds;
@@ -38,7 +39,7 @@ mod webhook;
 
 pub use apply::{TemplateMarks, render};
 pub use async_trait::async_trait;
-pub use cache::{Catalog, Children, Listed, Reference, References, Related};
+pub use cache::{Catalog, Children, Listed, Lookup, Reference, References, Related};
 pub use context::{Context, Reader};
 pub use controller::{Controller, Predecessor};
 pub use crds::fields_lost;

@@ -6,13 +6,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Event;
-use kube::{Client, Config};
+use kube::Client;
 use prometheus_client::collector::Collector;
 use slipway_process::{Admin, ProcessFlags, Telemetry, shutdown_signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::{Need, ObjectCache, Recorders, Selection, Watches};
+use crate::client::connect;
 use crate::key::Kind;
 use crate::lease::{Elector, Leadership};
 use crate::metrics::Metrics;
@@ -41,6 +42,10 @@ pub struct ControllerFlags {
     #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true")]
     #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
     pub leader_elect: bool,
+
+    /// How long a leader that falls silent keeps the lease. A longer time rides out a slower API server.
+    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u16).range(2..=600))]
+    pub lease_seconds: u16,
 
     /// Act only in this namespace. May be repeated. All namespaces by default.
     #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -193,9 +198,9 @@ impl Manager {
             });
         }
 
-        let mut elector = flags
-            .leader_elect
-            .then(|| Elector::new(client, self.name, admin.address(), self.leadership.clone()));
+        let mut elector = flags.leader_elect.then(|| {
+            Elector::new(client, self.name, flags.lease_seconds, admin.address(), self.leadership.clone())
+        });
         let lead = async {
             match &mut elector {
                 Some(elector) => elector.campaign(&self.metrics.leader).await,
@@ -228,11 +233,4 @@ impl Manager {
         }
         result
     }
-}
-
-async fn connect() -> Result<Client, Error> {
-    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(Box::new(error)))?;
-    // The client would retry for minutes, long after the lease that allowed the write has run out.
-    config.default_retry = false;
-    Ok(Client::try_from(config)?)
 }

@@ -27,6 +27,8 @@ use crate::{
 };
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Asking costs a server that is not there nothing, and work should go on soon after its return.
+const LONGEST_RETRY_IN_AN_OUTAGE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Runner<C> {
     controller: C,
@@ -95,7 +97,12 @@ impl<C: Controller> Runner<C> {
         let fresh = || Memory { uid: stored.uid.clone(), ..Memory::default() };
         let mut memory = memory.filter(|memory| memory.uid == stored.uid).unwrap_or_else(fresh);
         let started = Instant::now();
-        let next = match self.pass(server, key, stored, &mut memory).await {
+        let result = self.pass(server, key, stored, &mut memory).await;
+        let ceiling = match &result {
+            Err(error) if error.is_outage() => LONGEST_RETRY_IN_AN_OUTAGE,
+            _ => LONGEST_RETRY,
+        };
+        let next = match result {
             Ok(next) => next,
             Err(Error::NotLeader) => Next::Rest(Some(Duration::ZERO)),
             Err(error) if error.is_stale() => Next::Retry,
@@ -111,7 +118,13 @@ impl<C: Controller> Runner<C> {
             }
             Next::Retry => (
                 "retry",
-                Some(memory.retry.get_or_insert_with(|| Retry::up_to(LONGEST_RETRY).into()).next_delay()),
+                Some(
+                    memory
+                        .retry
+                        .get_or_insert_with(|| Retry::up_to(LONGEST_RETRY).into())
+                        .next_delay()
+                        .min(ceiling),
+                ),
             ),
         };
         server.metrics.count_pass(C::NAME, result, started.elapsed().as_secs_f64());
@@ -230,6 +243,7 @@ impl<C: Controller> Runner<C> {
             is_new: stored.observed_generation.is_none(),
         };
         let mut applier = Applier::new(&context.server, owner, &self.children, history);
+        applier.fence(stored.observed_generation != Some(stored.generation)).await?;
         let mut seen = self.controller.gather(&object, context).await?;
         let now = Timestamp::now();
         let outcome = if stored.deleting {

@@ -53,8 +53,13 @@ pub(crate) enum Action {
 pub(crate) enum Edit {
     Merge(Value),
     MergeStatus(Value),
+    Condition(Value),
     Set { pointer: String, value: Value },
     Scale(u32),
+}
+
+fn condition_entry(condition_type: &str, condition: Option<Value>) -> Value {
+    condition.unwrap_or_else(|| serde_json::json!({ "type": condition_type, "$patch": "delete" }))
 }
 
 impl Plan {
@@ -133,9 +138,21 @@ impl Plan {
 
     /// Sets or removes one condition of someone else's object, and leaves its others. Only for a built-in kind, such as Node.
     pub fn condition_at<K: Object>(self, key: &Key, condition_type: &str, condition: Option<Value>) -> Self {
-        let entry =
-            condition.unwrap_or_else(|| serde_json::json!({ "type": condition_type, "$patch": "delete" }));
+        let entry = condition_entry(condition_type, condition);
         self.effect(Kind::of::<K>(), Some(key.namespace()), key.name(), Action::Condition(entry))
+    }
+
+    /// The same, only if the object still has this resource version, so that a write which arrives late undoes nothing.
+    pub fn condition_on<K: Object>(
+        self,
+        key: &Key,
+        resource_version: &str,
+        condition_type: &str,
+        condition: Option<Value>,
+    ) -> Self {
+        let edit = Edit::Condition(condition_entry(condition_type, condition));
+        let action = Action::Edit { resource_version: resource_version.to_owned(), edit };
+        self.effect(Kind::of::<K>(), Some(key.namespace()), key.name(), action)
     }
 
     /// Records a Normal Event once the whole plan has been carried out. Every pass that plans one

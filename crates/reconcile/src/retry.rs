@@ -1,34 +1,29 @@
-//! The only user of the `backoff` crate, which is no longer maintained.
-
 use std::time::Duration;
 
-use backoff::backoff::Backoff;
-use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
+const FIRST_DELAY: Duration = Duration::from_millis(60);
 
-/// Delays that double, with jitter, up to about a ceiling.
+/// Delays that double, with jitter, up to a ceiling.
 #[derive(Debug)]
-pub(crate) struct Retry(ExponentialBackoff);
+pub(crate) struct Retry {
+    ceiling: Duration,
+    delays: ExponentialBackoff,
+}
 
 impl Retry {
     pub(crate) fn up_to(ceiling: Duration) -> Self {
-        Self(
-            ExponentialBackoffBuilder::new()
-                .with_initial_interval(FIRST_DELAY)
-                .with_multiplier(2.0)
-                .with_randomization_factor(0.25)
-                .with_max_interval(ceiling)
-                .with_max_elapsed_time(None)
-                .build(),
-        )
+        // The jitter adds up to as much again.
+        let delays = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(ceiling / 2);
+        let delays = delays.with_jitter().with_jitter_seed(fastrand::u64(..)).without_max_times();
+        Self { ceiling, delays: delays.build() }
     }
 
     pub(crate) fn next_delay(&mut self) -> Duration {
-        self.0.next_backoff().unwrap_or(self.0.max_interval)
+        self.delays.next().unwrap_or(self.ceiling)
     }
 
     pub(crate) fn reset(&mut self) {
-        self.0.reset();
+        *self = Self::up_to(self.ceiling);
     }
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
+use crate::apply::marks;
 use crate::cache::{Raw, Recorders};
 use crate::key::Kind;
 use crate::lease::Leadership;
@@ -30,8 +31,8 @@ pub(crate) struct Server {
 pub(crate) enum Write<'a> {
     Create(&'a Value),
     Apply(&'a Value),
-    /// One entry of `status.conditions`.
-    Condition(&'a Value),
+    /// One entry of `status.conditions`, on this resource version if there is one.
+    Condition(Option<&'a str>, &'a Value),
     /// A JSON merge patch that takes effect only on this resource version.
     Merge(&'a str, Value),
     /// The same, of the status.
@@ -44,8 +45,11 @@ pub(crate) enum Write<'a> {
     Hint(&'a str, Value),
     /// The whole status, on this resource version.
     Status(&'a str, &'a Value),
+    /// The annotation that gives an object a new resource version, from this turn of the lease.
+    Fence(&'a str, i32),
     Delete {
         uid: &'a str,
+        version: Option<&'a str>,
         grace: Option<Duration>,
     },
 }
@@ -56,7 +60,7 @@ impl Server {
     }
 
     pub(crate) async fn get_at(&self, url: &str) -> Result<Option<Raw>, Error> {
-        match self.send(Method::GET, url, "application/json", Vec::new()).await {
+        match self.send(http::Request::get(url), String::new()).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer.map(Some),
         }
@@ -91,8 +95,9 @@ impl Server {
                     patch.to_string(),
                 )
             }
-            Write::Condition(entry) => {
-                let patch = json!({ "status": { "conditions": [entry] } });
+            Write::Condition(version, entry) => {
+                let mut patch = json!({ "status": { "conditions": [entry] } });
+                version.into_iter().for_each(|version| patch["metadata"]["resourceVersion"] = version.into());
                 (
                     "status",
                     Method::PATCH,
@@ -130,9 +135,21 @@ impl Server {
                 "json-patch+json",
                 setting(version, "/status", status),
             ),
-            Write::Delete { uid, grace } => {
+            Write::Fence(uid, turn) => {
+                let patch =
+                    json!({ "metadata": { "uid": uid, "annotations": { marks::FENCE: turn.to_string() } } });
+                // Under another manager, so that our applies neither own it nor remove it.
+                (
+                    "patch",
+                    Method::PATCH,
+                    format!("{url}?{manager}-fence"),
+                    "merge-patch+json",
+                    patch.to_string(),
+                )
+            }
+            Write::Delete { uid, version, grace } => {
                 let options = json!({
-                    "preconditions": { "uid": uid },
+                    "preconditions": { "uid": uid, "resourceVersion": version },
                     "propagationPolicy": "Background",
                     "gracePeriodSeconds": grace.map(|grace| grace.as_secs()),
                 });
@@ -144,13 +161,14 @@ impl Server {
         }
         self.metrics.count_write(kind.name(), action);
         let span = tracing::info_span!("write", action, kind = kind.name(), name = key.name());
-        self.send(method, &url, &format!("application/{format}"), body.into_bytes()).instrument(span).await
+        let format = format!("application/{format}");
+        let request = http::Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, format);
+        let answer = self.send(request.extension(self.leadership.clone()), body).instrument(span).await;
+        answer.map_err(|error| if self.leadership.is_held() { error } else { Error::NotLeader })
     }
 
-    async fn send(&self, method: Method, url: &str, content_type: &str, body: Vec<u8>) -> Result<Raw, Error> {
-        let request =
-            http::Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
-        in_time(self.client.request(request.body(body).map_err(kube::Error::HttpError)?)).await
+    async fn send(&self, request: http::request::Builder, body: String) -> Result<Raw, Error> {
+        in_time(self.client.request(request.body(body.into_bytes()).map_err(kube::Error::HttpError)?)).await
     }
 }
 

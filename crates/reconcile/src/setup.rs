@@ -8,7 +8,7 @@ use kube::Client;
 use prometheus_client::collector::Collector;
 
 use crate::cache::{
-    Catalog, ChildCache, Children, Need, Projection, Recorders, ReferenceCache, References, Related,
+    Catalog, ChildCache, Children, Lookup, Need, Projection, Recorders, ReferenceCache, References, Related,
     Selection, Watches,
 };
 use crate::key::Kind;
@@ -98,6 +98,19 @@ impl Setup<'_> {
         );
         self.recorders.add(kind, catalog.recorder());
         catalog
+    }
+
+    /// Keeps what `project` makes of those objects of this kind that `gather` has asked for, by name or by labels.
+    /// Unlike in a catalog the others cost no memory, and the first to ask costs a request.
+    pub fn looks_up<K: Object, P: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        project: fn(K) -> Option<P>,
+    ) -> Lookup<P> {
+        let (kind, lookup) = (Kind::of::<K>(), Lookup::new(project));
+        self.grants.allow(&kind, None, &["get", "list", "watch"]);
+        self.watches.add(&kind, Selection::default(), self.need(&kind), lookup.sink(), self.grants);
+        self.recorders.add(kind, lookup.recorder());
+        lookup
     }
 
     /// `gather` may read the scale of any kind, and plans may [`scale`](crate::Plan::scale) it.

@@ -24,7 +24,10 @@ impl NodeSpec {
     /// A large node, whatever this machine really has.
     pub fn new(name: &str) -> Self {
         let empty = Self { name: name.to_owned(), labels: BTreeMap::new(), resources: BTreeMap::new() };
-        let labelled = empty.label("kubernetes.io/hostname", name).label("kubernetes.io/os", "linux");
+        let labelled = empty
+            .label("kubernetes.io/hostname", name)
+            .label("kubernetes.io/os", "linux")
+            .label("kubernetes.io/arch", crate::release::Architecture::HOST.name());
         labelled
             .resource("cpu", "256")
             .resource("memory", "1Ti")
@@ -50,6 +53,7 @@ pub(super) async fn register(client: &Client, node: &NodeSpec, kubelet: SocketAd
         "status": {
             "capacity": node.resources,
             "allocatable": node.resources,
+            "nodeInfo": { "operatingSystem": "linux", "architecture": crate::release::Architecture::HOST.name() },
             "addresses": [{ "type": "InternalIP", "address": kubelet.ip() }],
             "daemonEndpoints": { "kubeletEndpoint": { "Port": kubelet.port() } },
             "conditions": [{ "type": "Ready", "status": "True", "reason": "Simulated", "lastHeartbeatTime": now, "lastTransitionTime": now }],

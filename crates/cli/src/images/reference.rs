@@ -96,3 +96,20 @@ impl Mirror {
 fn is_a_host(first: &str) -> bool {
     first.contains(['.', ':']) || first == "localhost" || first.contains(char::is_uppercase)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_that_is_read_has_no_space_and_reads_the_same_in_full() {
+        let digest = format!("host.example:5000/a/b:1@sha256:{}", "0".repeat(64));
+        slipway_fuzz::fuzz(&["busybox", "vllm/vllm-openai:v0.32.0", &digest], |text| {
+            _ = Mirror::parse(text).map(|mirror| mirror.holds(text));
+            let Ok(reference) = Reference::parse(text) else { return };
+            let name = reference.in_full().name();
+            assert!(!name.contains(char::is_whitespace));
+            assert_eq!(Reference::parse(&name).unwrap().in_full().name(), name);
+        });
+    }
+}

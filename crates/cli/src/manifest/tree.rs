@@ -156,3 +156,27 @@ impl<'de> Visitor<'de> for AnyContent {
         Ok(Content::Map(fields))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_manifest_panics_and_each_fault_has_words() {
+        let manifest = "apiVersion: aiinfra.example.com/v1alpha1\nkind: VLLMService\nmetadata: &m {name: a, labels: {b: 'c'}}\nspec:\n  <<: {port: 0x10}\n  \
+            replicas: 2\n  labels: *m\n  extraArgs:\n  - |\n    --seed\n  resources: {limits: {cpu: 0.5}}\n---\n[]\n";
+        let run = move || {
+            slipway_fuzz::fuzz(&[manifest], |text| match super::parse(text) {
+                Err((_, why)) => assert!(!why.is_empty()),
+                Ok(documents) => documents.iter().for_each(|document| {
+                    document.to_json();
+                    assert!(
+                        crate::manifest::schema::check(document, "VLLMService")
+                            .iter()
+                            .all(|(_, why)| !why.is_empty())
+                    );
+                }),
+            })
+        };
+        // The main thread's stack, which the deepest nesting needs in a debug build.
+        std::thread::Builder::new().stack_size(8 << 20).spawn(run).unwrap().join().unwrap();
+    }
+}

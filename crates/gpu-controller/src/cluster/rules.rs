@@ -1,12 +1,12 @@
 //! A policy's spec, checked.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::ResourceExt;
 use slipway_api::GpuReadinessPolicy;
 use slipway_api::gpu::{DEFAULT_TAINT_KEY, GpuReadinessPolicySpec, Link, Mode, XidRules};
 use slipway_gpu_host::Version;
-use slipway_reconcile::{Problem, Selector, selector_text};
+use slipway_reconcile::{Labels, Problem, Selector, selector_text};
 
 const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(10);
 const DEFAULT_TEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
@@ -125,11 +125,17 @@ impl Rules {
 
 /// An empty one selects everything.
 fn selector(written: &Option<LabelSelector>, field: &str) -> Result<Option<Selector>, Problem> {
-    let parse = |written| match selector_text(written).as_deref() {
+    // The agent's DaemonSet, which all policies share, must be able to say the same.
+    let has_fitting_values = |it: &LabelSelectorRequirement| {
+        it.operator.ends_with("In") == it.values.as_ref().is_some_and(|values| !values.is_empty())
+    };
+    let parse = |written: &LabelSelector| match selector_text(written).as_deref() {
+        _ if !written.match_expressions.iter().flatten().all(has_fitting_values) => None,
         Some("") => Some(Selector::everything()),
         text => Selector::parse(text?),
     };
-    let fix = "use plain label names and values, and the operators In, NotIn, Exists and DoesNotExist";
+    let fix =
+        "use plain label names and values, and In or NotIn with values, or Exists or DoesNotExist without";
     written
         .as_ref()
         .map(|written| {
@@ -151,15 +157,9 @@ fn duration(text: &Option<String>, field: &str, default: SignedDuration) -> Resu
 
 /// Kubernetes' own keys and the accelerators' are others' to lift.
 fn is_taint_key(key: &str) -> bool {
-    let is_word = |text: &str, most: usize, inner: &str| {
-        (1..=most).contains(&text.len())
-            && text.trim_matches(['-', '.', '_']) == text
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || inner.contains(c))
-    };
-    let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
     let is_anothers =
-        ["node.kubernetes.io", "node-role.kubernetes.io", "nvidia.com", "amd.com"].contains(&prefix);
-    is_word(prefix, 253, "-.") && prefix == prefix.to_lowercase() && is_word(name, 63, "-._") && !is_anothers
+        |prefix| ["node.kubernetes.io", "node-role.kubernetes.io", "nvidia.com", "amd.com"].contains(&prefix);
+    Labels::is_key(key) && !key.split_once('/').is_some_and(|(prefix, _)| is_anothers(prefix))
 }
 
 fn invalid(field: &str, value: &str, fix: &str) -> Problem {

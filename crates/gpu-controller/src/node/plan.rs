@@ -47,7 +47,11 @@ pub(super) fn plan(report: &GpuNodeReport, seen: &Seen, now: Timestamp) -> Resul
 /// Takes all that is ours off a node.
 pub(crate) fn release(plan: Plan, key: &Key, node: &Node) -> Plan {
     let plan = retainted(plan, key, node, None, None);
-    if node.condition.is_some() { plan.condition_at::<v1::Node>(key, NODE_CONDITION, None) } else { plan }
+    if node.condition.is_some() {
+        plan.condition_on::<v1::Node>(key, &node.version, NODE_CONDITION, None)
+    } else {
+        plan
+    }
 }
 
 /// The taints are one list, so it is written only if the node is as we saw it.
@@ -103,7 +107,7 @@ fn with_condition(
         last_transition_time,
         last_heartbeat_time: Some(Time(now)),
     };
-    plan.condition_at::<v1::Node>(key, NODE_CONDITION, Some(json!(condition)))
+    plan.condition_on::<v1::Node>(key, &node.version, NODE_CONDITION, Some(json!(condition)))
 }
 
 pub(super) fn problem(check: &Check) -> Problem {

@@ -108,7 +108,7 @@ impl ScalerController {
         }
 
         let mut situation = Situation {
-            pods: self.pods_of(context, &workload),
+            pods: self.pods_of(context, &workload).await?,
             startup_seconds: scaler.status.as_ref().and_then(|status| status.startup_seconds),
             findings: None,
             superseded_autoscalers: self
@@ -158,7 +158,7 @@ impl ScalerController {
         Ok(timetable)
     }
 
-    fn pods_of(&self, context: &Context, workload: &Workload) -> Pods {
+    async fn pods_of(&self, context: &Context, workload: &Workload) -> Result<Pods, Error> {
         let mut pods = Pods::new();
         for these in workload
             .part
@@ -166,14 +166,14 @@ impl ScalerController {
             .iter()
             .filter(|it| self.workloads.reach.allows(context.key().namespace(), &it.namespace))
         {
-            let Some(selector) = Selector::parse(&these.selector) else { continue };
-            let found =
-                self.pods.find(context, Some(&these.namespace), move |_, pod| selector.matches(&pod.labels));
-            pods.extend(found.into_iter().map(|pod| (pod.key, pod.view)));
+            // No workload means every pod.
+            if !these.selector.is_empty() {
+                pods.extend(self.pods.find(context, &these.namespace, &these.selector).await?);
+            }
         }
         pods.sort_by(|one, other| one.0.cmp(&other.0));
         pods.dedup_by(|one, other| one.0 == other.0);
-        pods
+        Ok(pods)
     }
 
     fn routers_of(&self, context: &Context, workload: &Workload) -> Vec<SocketAddr> {
@@ -184,12 +184,11 @@ impl ScalerController {
             .filter(|it| self.workloads.reach.allows(context.key().namespace(), &it.namespace));
         let routers = reachable.filter_map(|these| {
             let selector = Selector::parse(&these.selector)?;
-            Some(self.pods.find(context, Some(&these.namespace), move |_, pod| {
+            Some(self.routers.find(context, Some(&these.namespace), move |_, pod| {
                 pod.routes_to.iter().any(|labels| selector.matches(labels))
             }))
         });
-        let addresses =
-            routers.flatten().filter_map(|router| Some(SocketAddr::new(router.view.ip?, router::ADMIN_PORT)));
+        let addresses = routers.flatten().map(|router| SocketAddr::new(router.view.ip, router::ADMIN_PORT));
         addresses.collect::<BTreeSet<_>>().into_iter().take(MOST_ROUTERS).collect()
     }
 

@@ -16,7 +16,7 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use slipway_api::ElasticScaler;
 use slipway_api::elastic_scaler::ElasticScalerStatus;
 use slipway_reconcile::{
-    Catalog, Context, Controller, Error, Outcome, Plan, Problem, Report, Setup, async_trait,
+    Catalog, Context, Controller, Error, Lookup, Outcome, Plan, Problem, Report, Setup, async_trait,
 };
 
 use crate::workloads::Workloads;
@@ -24,7 +24,8 @@ use gather::Seen;
 
 pub(crate) struct ScalerController {
     workloads: Arc<Workloads>,
-    pods: Catalog<pod::Pod>,
+    pods: Lookup<pod::Pod>,
+    routers: Catalog<pod::Router>,
     apis: sampler::MetricsApis,
 }
 
@@ -32,7 +33,12 @@ impl ScalerController {
     pub(crate) fn declare(workloads: Arc<Workloads>, setup: &mut Setup<'_>) -> Self {
         setup.edits::<k8s_openapi::api::core::v1::Pod>();
         setup.removes::<HorizontalPodAutoscaler>();
-        Self { workloads, pods: setup.catalogs(pod::Pod::of), apis: sampler::MetricsApis::declare(setup) }
+        Self {
+            workloads,
+            pods: setup.looks_up(pod::Pod::of),
+            routers: setup.catalogs(pod::Router::of),
+            apis: sampler::MetricsApis::declare(setup),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What is kept of every pod in the cluster, since any may belong to a target.
+//! What is kept of targets' pods, and of the routers before them.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -25,13 +25,10 @@ const STARTUPS_MEASURED: usize = 5;
 pub(super) struct Pod {
     pub name: Arc<str>,
     pub uid: Box<str>,
-    pub labels: Labels,
     pub ready: bool,
     pub ip: Option<IpAddr>,
     pub port: u16,
     pub cost: DeletionCost,
-    /// Of a router: the labels of the engines behind it.
-    pub routes_to: Box<[Labels]>,
     /// Of CPU and memory, if every container has one.
     pub requests: [Option<u64>; 2],
     created: Timestamp,
@@ -54,9 +51,7 @@ impl Pod {
     /// `None` for one that is leaving or has ended.
     pub(super) fn of(pod: v1::Pod) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.clone().unwrap_or_default());
-        if pod.metadata.deletion_timestamp.is_some()
-            || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
-        {
+        if is_over(&pod) {
             return None;
         }
         let created = pod.creation_timestamp()?.0;
@@ -73,9 +68,7 @@ impl Pod {
         Some(Self {
             name: pod.name_any().into(),
             uid: pod.uid()?.into(),
-            labels: Labels::new(pod.labels()),
             ready: ready.is_some(),
-            routes_to: router::engines_behind(pod.annotations()).map(|labels| Labels::new(&labels)).collect(),
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             port: port.and_then(|port| port.container_port.try_into().ok()).unwrap_or(DEFAULT_PORT),
             cost: match pod.annotations().get(DELETION_COST).map(String::as_str) {
@@ -92,6 +85,27 @@ impl Pod {
             startup_seconds: startup.filter(|seconds| *seconds <= LONGEST_STARTUP_SECONDS && !restarted),
         })
     }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Router {
+    pub ip: IpAddr,
+    /// The labels of the engines behind it.
+    pub routes_to: Box<[Labels]>,
+}
+
+impl Router {
+    pub(super) fn of(pod: v1::Pod) -> Option<Self> {
+        let routes_to: Box<[_]> =
+            router::engines_behind(pod.annotations()).map(|labels| Labels::new(&labels)).collect();
+        let ip = pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
+        (!routes_to.is_empty() && !is_over(&pod)).then_some(Self { ip, routes_to })
+    }
+}
+
+fn is_over(pod: &v1::Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    pod.metadata.deletion_timestamp.is_some() || matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 /// In thousandths.

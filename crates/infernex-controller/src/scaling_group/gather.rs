@@ -5,7 +5,7 @@ use k8s_openapi::api::apps::v1::{ControllerRevision, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use serde_json::Value;
 use slipway_api::ResourceScalingGroup;
-use slipway_reconcile::{Catalog, Context, Error, Key, Object, Reader, Reference, References, Setup};
+use slipway_reconcile::{Context, Error, Key, Lookup, Object, Reader, Reference, References, Setup};
 
 use super::in_place::InPlace;
 use super::ranking::{self, Values};
@@ -41,7 +41,7 @@ pub(super) struct Stock {
 pub(super) struct Sources {
     workloads: Arc<Workloads>,
     prometheus: Option<Server>,
-    services: Catalog<ServiceView>,
+    services: Lookup<ServiceView>,
     sizes: References<Sizes>,
     whole: Readers,
 }
@@ -82,7 +82,7 @@ impl Sources {
         Self {
             workloads,
             prometheus,
-            services: setup.catalogs(ServiceView::of),
+            services: setup.looks_up(ServiceView::of),
             sizes: setup.refers_to(Sizes::of),
             whole,
         }
@@ -137,7 +137,7 @@ impl Sources {
             Reference::Missing => None,
             Reference::Unavailable(problem) => return Err(problem.into()),
         };
-        let mut sets = Sets::new(name, config, originals, self.workloads.marked(context), sizes)?;
+        let mut sets = Sets::new(name, config, originals, self.workloads.marked(context).await?, sizes)?;
         // What an earlier group of this name left running is not ours to delete.
         sets.strays.retain(|stray| {
             stray
@@ -146,25 +146,21 @@ impl Sources {
                 .is_some_and(|view| view.marks.get(marks::UID) == group.metadata.uid.as_deref())
         });
         for Workload { target, part, view, .. } in sets.members.iter().map(|member| &member.original) {
-            let (pods, uid) = (part.pod_labels.clone(), view.as_ref().map(|view| view.uid.clone()));
-            let selects = move |_: &Key, service: &ServiceView| {
+            let (pods, uid) = (&part.pod_labels, view.as_ref().map(|view| view.uid.clone()));
+            let selects = |service: &ServiceView| {
                 copy_id(&service.marks).is_none()
                     && service.owner_uid != uid
                     && !service.is_a_roles_own
                     && pods.iter().any(|pod| service.selector.selects(pod))
             };
-            sets.services.extend(
-                self.services
-                    .find(context, Some(target.key.namespace()), selects)
-                    .into_iter()
-                    .map(|it| it.key),
-            );
+            let beside_it = self.services.find(context, target.key.namespace(), "").await?;
+            sets.services
+                .extend(beside_it.into_iter().filter(|(_, service)| selects(service)).map(|(key, _)| key));
         }
-        let name = name.to_owned();
-        let copies = self.services.find(context, Some(context.key().namespace()), move |_, it| {
-            it.marks.get(marks::NAME) == Some(&name) && it.owner_uid.is_none()
-        });
-        let copies = copies.into_iter().filter_map(|it| Some((copy_id(&it.view.marks)?, it.key, it.view)));
+        let copies = self.services.find(context, context.key().namespace(), "").await?.into_iter();
+        let copies =
+            copies.filter(|(_, it)| it.marks.get(marks::NAME) == Some(name) && it.owner_uid.is_none());
+        let copies = copies.filter_map(|(key, view)| Some((copy_id(&view.marks)?, key, view)));
         sets.service_copies = copies.filter(|(id, key, _)| key.name().ends_with(&format!("-{id}"))).collect();
         Ok(sets)
     }

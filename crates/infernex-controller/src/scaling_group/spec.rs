@@ -190,7 +190,11 @@ fn replication(
         .map(|(index, member)| (format!("spec.targetResources[{index}].name"), &member.name));
     let labels =
         [("metadata.name".to_owned(), &name), (format!("{STRATEGY}.groupConfig.groupName"), &group_name)];
-    if let Some((field, _)) = labels.into_iter().chain(named).find(|(_, value)| !is_label_value(value)) {
+    if let Some((field, _)) = labels
+        .into_iter()
+        .chain(named)
+        .find(|(_, value)| value.is_empty() || !slipway_reconcile::Labels::is_value(value))
+    {
         let fix = "use at most 63 letters, digits, dashes and dots, with a letter or a digit at each end";
         return Err(invalid(format!("{field} cannot be a label's value, which it is on every copy"), fix));
     }
@@ -210,13 +214,6 @@ fn replication(
         query,
         order: config.scale_down.as_ref().map(|it| it.order.unwrap_or_default()),
     }))
-}
-
-fn is_label_value(text: &str) -> bool {
-    let is_inner = |c: char| matches!(c, '-' | '_' | '.');
-    (1..=63).contains(&text.len())
-        && text.trim_matches(is_inner) == text
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
 }
 
 pub(super) fn invalid(evidence: impl AsRef<str>, fix: impl AsRef<str>) -> Problem {

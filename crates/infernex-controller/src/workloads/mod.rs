@@ -18,7 +18,9 @@ use std::sync::Arc;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use slipway_api::scaling_group::PodSelector;
 use slipway_api::{ResourceScalingGroup, Tidal, VllmService};
-use slipway_reconcile::{Catalog, Context, Error, Key, Plan, Problem, Reference, Scalable, Scales, Setup};
+use slipway_reconcile::{
+    Catalog, Context, Error, Key, Lookup, Plan, Problem, Reference, Scalable, Scales, Setup,
+};
 
 use crate::reach::Reach;
 use kinds::{LeaderWorkerSet, RoleBasedGroup, RoleBasedGroupScalingAdapter};
@@ -59,7 +61,7 @@ impl Obstacle {
 pub(crate) struct Workloads {
     pub reach: Reach,
     pub tidals: Catalog<Timetable>,
-    catalogs: [(Kind, Catalog<View>); 6],
+    kinds: [(Kind, Lookup<View>); 6],
     adapters: Catalog<view::Adapter>,
     scales: Scales,
     rivals: Rivals,
@@ -85,13 +87,13 @@ impl Workloads {
         Self {
             reach,
             tidals: setup.catalogs(|tidal: Tidal| Some(Timetable::of(&tidal))),
-            catalogs: [
-                (Kind::Deployment, setup.catalogs(view::deployment)),
-                (Kind::StatefulSet, setup.catalogs(view::stateful_set)),
-                (Kind::LeaderWorkerSet, setup.catalogs(view::leader_worker_set)),
-                (Kind::RoleBasedGroup, setup.catalogs(view::role_based_group)),
-                (Kind::ScalingGroup, setup.catalogs(view::scaling_group)),
-                (Kind::VllmService, setup.catalogs(view::vllm_service)),
+            kinds: [
+                (Kind::Deployment, setup.looks_up(view::deployment)),
+                (Kind::StatefulSet, setup.looks_up(view::stateful_set)),
+                (Kind::LeaderWorkerSet, setup.looks_up(view::leader_worker_set)),
+                (Kind::RoleBasedGroup, setup.looks_up(view::role_based_group)),
+                (Kind::ScalingGroup, setup.looks_up(view::scaling_group)),
+                (Kind::VllmService, setup.looks_up(view::vllm_service)),
             ],
             adapters: setup.catalogs(view::adapter),
             scales: setup.scales(),
@@ -124,7 +126,7 @@ impl Workloads {
                 adapter: None,
             });
         }
-        let Some((_, catalog)) = self.catalogs.iter().find(|(kind, _)| *kind == target.kind) else {
+        let Some((_, lookup)) = self.kinds.iter().find(|(kind, _)| *kind == target.kind) else {
             let fix = "name the workload; a scaler follows a Tidal by a StateTrigger or by spec.floor";
             return Err(Problem::new(
                 "NotScalable",
@@ -133,23 +135,21 @@ impl Workloads {
             )
             .into());
         };
-        Ok(self.within(context, target, existing(catalog.get(context, &target.key), field, target)?)?)
+        Ok(self.within(context, target, existing(lookup.get(context, &target.key).await?, field, target)?)?)
     }
 
     /// The workloads in the object's namespace that bear its name as their group's, each with one part.
-    pub(crate) fn marked(&self, context: &Context) -> Vec<Workload> {
-        let of_kind = |(kind, catalog): &(Kind, Catalog<View>)| {
-            let name = context.key().name().to_owned();
-            let found = catalog.find(context, Some(context.key().namespace()), move |_, view| {
-                view.marks.get(marks::NAME) == Some(&name) && !view.is_controlled
-            });
-            let target = |key: Key| Target { kind: kind.clone(), key, role: None };
-            found
-                .into_iter()
-                .filter_map(|it| self.within(context, &target(it.key), it.view).ok())
-                .collect::<Vec<_>>()
-        };
-        self.catalogs.iter().filter(|(kind, _)| kind.can_be_grouped()).flat_map(of_kind).collect()
+    pub(crate) async fn marked(&self, context: &Context) -> Result<Vec<Workload>, Error> {
+        let (ours, mut marked) = (format!("{}={}", marks::NAME, context.key().name()), Vec::new());
+        for (kind, lookup) in self.kinds.iter().filter(|(kind, _)| kind.can_be_grouped()) {
+            let found = lookup.find(context, context.key().namespace(), &ours).await?;
+            marked.extend(found.into_iter().filter(|(_, view)| !view.is_controlled).filter_map(
+                |(key, view)| {
+                    self.within(context, &Target { kind: kind.clone(), key, role: None }, view).ok()
+                },
+            ));
+        }
+        Ok(marked)
     }
 
     fn within(&self, context: &Context, target: &Target, view: Arc<View>) -> Result<Workload, Problem> {

@@ -1,4 +1,4 @@
-//! What is kept of each workload in the cluster, in one shape for every kind.
+//! What is kept of each workload that is scaled, in one shape for every kind.
 
 use std::collections::BTreeMap;
 

@@ -190,7 +190,7 @@ impl Applier<'_> {
                 Ok(Some(ChildOutcome::Applied(applied)))
             }
             Err(error) if is_refusal(&error) => {
-                let problem = refused(child, &error);
+                let problem = refused(&child.kind, &child.name, &error);
                 self.settle(child, Some(request), Some(problem.clone()));
                 self.look_again(REFUSAL_MEMORY);
                 Ok(Some(ChildOutcome::Failed(State::Stalled(problem))))
@@ -331,14 +331,13 @@ fn read(cache: &ChildCache, raw: &Raw) -> Option<Live> {
 }
 
 /// Sending the same again would get the same answer.
-fn is_refusal(error: &Error) -> bool {
+pub(super) fn is_refusal(error: &Error) -> bool {
     // An apply with an unknown or ill-typed field is answered with a 500.
     matches!(error.code(), Some(400 | 413 | 422))
         || error.explanation().contains("failed to create typed patch object")
 }
 
-fn refused(child: &Child, error: &Error) -> Problem {
-    let evidence =
-        format!("the API server refused the {} {}: {}", child.kind.name(), child.name, error.explanation());
+pub(super) fn refused(kind: &Kind, name: &str, error: &Error) -> Problem {
+    let evidence = format!("the API server refused the {} {name}: {}", kind.name(), error.explanation());
     Problem::new("ChildRefused", evidence, "change the part of the spec that gives the field named there")
 }

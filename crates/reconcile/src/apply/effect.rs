@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Applier;
+use super::child::{is_refusal, refused};
 use crate::key::Kind;
 use crate::plan::{Action, Edit, Effect};
 use crate::server::Write;
@@ -53,6 +54,11 @@ impl Applier<'_> {
                         fix,
                     ))));
                 }
+                _ if is_refusal(&error) => {
+                    // A scaler should not wait minutes for a policy that has been lifted.
+                    self.must_retry = true;
+                    return Ok(Some(State::Stalled(refused(kind, name, &error))));
+                }
                 Action::Create(_) => return self.failed(&format!("creating {what}"), error).map(Some),
                 _ => return self.failed(&format!("changing {what}"), error).map(Some),
             }
@@ -70,12 +76,16 @@ impl Applier<'_> {
         let recorders = self.server.recorders.of(kind);
         let answer = match action {
             Action::Remove { uid, grace } => {
-                self.delete(kind, key, uid, *grace).await?;
+                match self.write(kind, key, Write::Delete { uid, version: None, grace: *grace }).await {
+                    // One that has gone, or been replaced by another of its name, counts as deleted.
+                    Err(error) if !error.is_stale() => return Err(error),
+                    _ => {}
+                }
                 recorders.iter().for_each(|recorder| recorder.forget(key));
                 None
             }
             Action::Create(object) => Some(self.write(kind, key, Write::Create(object)).await?),
-            Action::Condition(entry) => Some(self.write(kind, key, Write::Condition(entry)).await?),
+            Action::Condition(entry) => Some(self.write(kind, key, Write::Condition(None, entry)).await?),
             Action::Hint { uid, patch } => {
                 Some(self.write(kind, key, Write::Hint(uid, patch.clone())).await?)
             }
@@ -86,6 +96,7 @@ impl Applier<'_> {
                 let write = match edit {
                     Edit::Merge(patch) => Write::Merge(version, patch.clone()),
                     Edit::MergeStatus(status) => Write::MergeStatus(version, status),
+                    Edit::Condition(entry) => Write::Condition(Some(version), entry),
                     Edit::Set { pointer, value } => Write::Set(version, pointer, value),
                     Edit::Scale(replicas) => Write::Scale(version, *replicas),
                 };

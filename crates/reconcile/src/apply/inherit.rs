@@ -41,7 +41,7 @@ impl Applier<'_> {
                         if cache.kind.resource.group == "rbac.authorization.k8s.io"
                             && matches!(error.code(), Some(403 | 404)) =>
                     {
-                        self.delete_child(cache, &raw.key(), &live.uid).await?
+                        self.delete_child(cache, &raw.key(), &live.uid, &live.version).await?
                     }
                     Err(error) => return Err(error),
                 }

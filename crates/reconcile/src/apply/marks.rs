@@ -13,3 +13,5 @@ pub(crate) const KEPT_FIELDS: &str = "slipway.aiinfra.example.com/kept-fields";
 pub(crate) const REPLICAS: &str = "slipway.aiinfra.example.com/replicas";
 /// The count to go back to after a suspension.
 pub(crate) const SUSPENDED: &str = "slipway.aiinfra.example.com/suspended-from";
+/// The turn of the lease in which a new leader last shut out its predecessor's late writes.
+pub(crate) const FENCE: &str = "slipway.aiinfra.example.com/fence";

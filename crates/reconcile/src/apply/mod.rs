@@ -25,7 +25,6 @@ use serde_json::Value;
 
 use crate::cache::ChildCache;
 use crate::key::Kind;
-
 use crate::server::{Server, Write};
 use crate::{ChildOutcome, Controller, Error, Key, Outcome, Plan, Problem, State};
 
@@ -60,13 +59,13 @@ pub(crate) struct History {
     settled: Vec<child::Settled>,
     contests: contest::Contests,
     pub heirlooms: Heirlooms,
+    fenced_turn: Option<i32>,
 }
 
 pub(crate) struct Applier<'a> {
     server: &'a Server,
     owner: Owner<'a>,
     children: &'a [Arc<ChildCache>],
-
     history: &'a mut History,
     pub wrote: bool,
     pub must_retry: bool,
@@ -78,7 +77,6 @@ impl<'a> Applier<'a> {
         server: &'a Server,
         owner: Owner<'a>,
         children: &'a [Arc<ChildCache>],
-
         history: &'a mut History,
     ) -> Self {
         Self { server, owner, children, history, wrote: false, must_retry: false, again_after: None }
@@ -128,7 +126,7 @@ impl<'a> Applier<'a> {
                 }
                 let removed = match is_shared {
                     true => self.leave(cache, &key).await,
-                    false => self.delete_child(cache, &key, &live.uid).await,
+                    false => self.delete_child(cache, &key, &live.uid, &live.version).await,
                 };
                 if let Err(error) = removed {
                     return self
@@ -140,24 +138,38 @@ impl<'a> Applier<'a> {
         Ok(None)
     }
 
-    async fn delete_child(&mut self, cache: &ChildCache, key: &Key, uid: &str) -> Result<(), Error> {
-        self.delete(&cache.kind, key, uid, None).await?;
-        cache.store.forget(key);
+    async fn delete_child(
+        &mut self,
+        cache: &ChildCache,
+        key: &Key,
+        uid: &str,
+        version: &str,
+    ) -> Result<(), Error> {
+        match self.write(&cache.kind, key, Write::Delete { uid, version: Some(version), grace: None }).await {
+            Err(error) if error.code() != Some(404) => return Err(error),
+            _ => cache.store.forget(key),
+        }
         Ok(())
     }
 
-    /// An object that has gone, or been replaced by another of its name, counts as deleted.
-    async fn delete(
-        &mut self,
-        kind: &Kind,
-        key: &Key,
-        uid: &str,
-        grace: Option<Duration>,
-    ) -> Result<(), Error> {
-        match self.write(kind, key, Write::Delete { uid, grace }).await {
-            Err(error) if !error.is_stale() => Err(error),
-            _ => Ok(()),
+    /// Gives each child a new version, once in a turn, so that what a deposed leader has sent to the old one fails.
+    /// Only an edit that it never reported on can have left such writes under way.
+    pub(crate) async fn fence(&mut self, has_unreported_edit: bool) -> Result<(), Error> {
+        let turn = self.server.leadership.usurped_turn();
+        if let Some(turn) = turn.filter(|_| has_unreported_edit && self.history.fenced_turn != turn) {
+            for cache in self.children {
+                for (key, live) in cache.store.owned_by(self.owner.key) {
+                    match self.server.write(&cache.kind, &key, Write::Fence(&live.uid, turn)).await {
+                        Ok(answer) => drop(cache.record(&answer)),
+                        // Gone, or guarded by a policy: neither must keep the edit from being carried out.
+                        Err(error) if matches!(error.code(), Some(400..429)) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
         }
+        self.history.fenced_turn = turn;
+        Ok(())
     }
 
     async fn write(&mut self, kind: &Kind, key: &Key, write: Write<'_>) -> Result<crate::cache::Raw, Error> {

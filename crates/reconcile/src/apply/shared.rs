@@ -32,7 +32,9 @@ impl Applier<'_> {
         if !owners.is_empty() {
             return self.set_owners(cache, key, &metadata, owners).await;
         }
-        self.delete_child(cache, key, metadata["uid"].as_str().unwrap_or_default()).await
+        let [uid, version] =
+            ["uid", "resourceVersion"].map(|field| metadata[field].as_str().unwrap_or_default());
+        self.delete_child(cache, key, uid, version).await
     }
 
     /// Read afresh, as the cache keeps only owners of our kind.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::store::{News, Owned, Store};
-use super::watch::{Change, Scope, Sink};
+use super::watch::{Change, Scope, Sink, not_watched};
 use super::{Raw, Recorder, Reference};
 use crate::key::Kind;
 use crate::queue::{Priority, Queue};
-use crate::{Context, Key, Object, Problem};
+use crate::{Context, Key, Object};
 
 /// A handle on every object of a kind. See [`Setup::catalogs`](crate::Setup::catalogs).
 pub struct Catalog<P>(Arc<Cache<P>>);
@@ -104,12 +104,10 @@ impl<P: PartialEq + Send + Sync + 'static> Catalog<P> {
         let wanted = key.clone();
         self.follow(context, Arc::new(move |key, _| *key == wanted));
         let store = &self.0.store;
-        let unwatched = || {
-            let evidence =
-                format!("the controller does not watch the namespace of the {} {key}", self.0.kind.name());
-            Problem::new("NamespaceNotWatched", evidence, "add it to the controller's --watch-namespace")
-        };
-        match store.unavailable(key).or_else(|| (!store.is_watched(key)).then(unwatched)) {
+        match store
+            .unavailable(key)
+            .or_else(|| (!store.is_watched(key)).then(|| not_watched(&self.0.kind, key)))
+        {
             Some(problem) => Reference::Unavailable(problem),
             None => store.get(key).map_or(Reference::Missing, |entry| Reference::Found(entry.view.clone())),
         }

@@ -2,6 +2,8 @@
 
 mod catalog;
 mod children;
+mod lookup;
+mod matches;
 mod objects;
 mod raw;
 mod recorders;
@@ -13,6 +15,7 @@ mod watch;
 pub use catalog::{Catalog, Listed};
 pub use children::Children;
 pub(crate) use children::{ChildCache, Controlling, LiveChild};
+pub use lookup::Lookup;
 pub(crate) use objects::{ObjectCache, Stored};
 pub(crate) use raw::{Projection, Raw};
 pub(crate) use recorders::{Recorder, Recorders};

@@ -1,5 +1,6 @@
 use std::any::Any;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::Resource;
@@ -7,7 +8,7 @@ use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::{Key, Object};
+use crate::{Key, Labels, Object};
 
 /// An object of any kind, as the server sent it. Only its identity is decoded, so nothing in it can
 /// fail a whole list or watch, and a page of them takes little more than its bytes.
@@ -32,6 +33,20 @@ impl Raw {
     /// Orders versions of one kind. They are etcd revisions.
     pub(crate) fn revision(&self) -> u64 {
         self.resource_version().parse().unwrap_or_default()
+    }
+
+    pub(crate) fn labels(&self) -> Labels {
+        #[derive(Deserialize)]
+        struct Labelled {
+            labels: BTreeMap<String, String>,
+        }
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Labelled,
+        }
+        serde_json::from_str(self.json.get())
+            .map(|Head { metadata }| Labels::new(&metadata.labels))
+            .unwrap_or_default()
     }
 
     pub(crate) fn decode<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {

@@ -23,7 +23,7 @@ use crate::{Key, Problem};
 /// A whole page is in memory at once.
 pub(crate) const PAGE_SIZE: u32 = 100;
 /// Short, so that work resumes soon after an outage of the API server.
-const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+const LONGEST_RECONNECT: Duration = Duration::from_secs(1);
 /// How often to look for a kind whose arrival we cannot watch.
 const LONGEST_LOOK: Duration = Duration::from_secs(10);
 
@@ -209,7 +209,8 @@ impl Feed {
                             }
                         }
                         Some(410) => {
-                            tracing::debug!(kind = kind.name(), "the watch fell behind; listing again")
+                            tracing::debug!(kind = kind.name(), "the watch fell behind; listing again");
+                            reconnect.reset();
                         }
                         _ => tracing::warn!(kind = kind.name(), %error, "the watch failed; will retry"),
                     }
@@ -287,4 +288,9 @@ fn unlistable(kind: &Kind) -> Problem {
 pub(super) fn forbidden(kind: &Kind) -> Problem {
     let evidence = format!("the controller is not allowed to read {}", kind.resource.plural);
     Problem::new("Forbidden", evidence, "give its service account the controller's generated role")
+}
+
+pub(super) fn not_watched(kind: &Kind, key: &Key) -> Problem {
+    let evidence = format!("the controller does not watch the namespace of the {} {key}", kind.name());
+    Problem::new("NamespaceNotWatched", evidence, "add it to the controller's --watch-namespace")
 }

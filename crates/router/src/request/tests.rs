@@ -110,3 +110,26 @@ fn bodies_share_a_budget_until_they_are_dropped() {
     drop(one);
     assert_eq!(status(budget.buffer(None).unwrap().push(piece())), None);
 }
+
+#[test]
+fn no_body_panics_and_none_that_passes_names_a_peer_or_a_url() {
+    let part = json!({ "type": "image_url", "image_url": { "url": "http://images.example/a" } });
+    let bodies = [
+        json!({ "model": "m", "messages": [{ "role": "user", "content": [part] }] }).to_string(),
+        r#"{"prompt":[1,2],"kv_transfer_param\u0073":{"remote_host":"a"},"vllm_xargs":{"ec_transfer_params":1},"request_id":"_addr_"}"#.to_owned(),
+        "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper\r\n--b--\r\n".to_owned(),
+        "/v1/responses/resp_1/cancel".to_owned(),
+    ];
+    let flags = Flags::parse_from(["", "--backend=http://engine"]);
+    slipway_fuzz::fuzz(&bodies.each_ref().map(String::as_str), |text| {
+        assert!(form_model(text.as_bytes()).is_none_or(|model| text.contains(&model)));
+        assert!(Route::of(&Method::POST, text).is_err() || !text.contains(['%', '?', '\\']));
+        let Ok(ask) = Ask::read(Route::Completion, None, text.to_owned().into(), &flags) else { return };
+        let passed: Value = serde_json::from_slice(&ask.body).unwrap_or_default();
+        assert!(
+            [&passed[KV_TRANSFER], &passed["vllm_xargs"]["ec_transfer_params"]].iter().all(|it| it.is_null())
+        );
+        let url = passed["messages"][0]["content"][0]["image_url"]["url"].as_str();
+        assert!(url.is_none_or(|url| !url.starts_with("http://")));
+    });
+}

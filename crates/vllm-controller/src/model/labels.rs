@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use slipway_reconcile::Problem;
+use slipway_reconcile::{Labels, Problem};
 
 use super::quoted;
 
 const LONGEST_LABEL: usize = 63;
-const LONGEST_PREFIX: usize = 253;
 
 /// The schema refuses such names, but the earlier operator's did not.
 pub(super) fn check_name(name: &str) -> Result<(), Problem> {
-    if name.len() <= LONGEST_LABEL && is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase())
+    if Labels::is_value(name)
+        && name.starts_with(char::is_lowercase)
+        && !name.contains(|c: char| c.is_uppercase() || "._".contains(c))
     {
         return Ok(());
     }
@@ -38,12 +39,7 @@ pub(super) fn check_room_for_a_router(name: &str) -> Result<(), Problem> {
 pub(super) fn check(field: &str, labels: &BTreeMap<String, String>) -> Result<(), Problem> {
     let rule = "at most 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit";
     for (key, value) in labels {
-        let (prefix, name) =
-            key.split_once('/').map_or((None, key.as_str()), |(prefix, name)| (Some(prefix), name));
-        if !is_label_text(name)
-            || prefix
-                .is_some_and(|prefix| prefix.len() > LONGEST_PREFIX || !prefix.split('.').all(is_dns_label))
-        {
+        if !Labels::is_key(key) {
             let fix = format!("use {rule}, after an optional prefix such as example.com/");
             return Err(Problem::new(
                 "InvalidLabel",
@@ -51,7 +47,7 @@ pub(super) fn check(field: &str, labels: &BTreeMap<String, String>) -> Result<()
                 fix,
             ));
         }
-        if !value.is_empty() && !is_label_text(value) {
+        if !Labels::is_value(value) {
             return Err(Problem::new(
                 "InvalidLabel",
                 format!("{field}[{key}] is {}, which Kubernetes refuses", quoted(value)),
@@ -60,17 +56,4 @@ pub(super) fn check(field: &str, labels: &BTreeMap<String, String>) -> Result<()
         }
     }
     Ok(())
-}
-
-fn is_label_text(text: &str) -> bool {
-    let edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= LONGEST_LABEL
-        && text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || "-_.".contains(c))
-}
-
-fn is_dns_label(text: &str) -> bool {
-    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || c == '-')
 }

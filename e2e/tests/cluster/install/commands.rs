@@ -32,7 +32,8 @@ fn check_tells_what_a_cluster_lacks_and_why_an_install_is_not_well() {
         ["✗ Another operator", "0 of 1 ready", "ImagePull", "lacks spec.router", "trusts no certificate"];
     wait_for("the causes", || {
         let said = slipway(&lab, "check").unwrap_err();
-        Ok(ensure!(causes.iter().all(|cause| said.contains(cause)), "{said}"))
+        ensure!(causes.iter().all(|cause| said.contains(cause)), "{said}");
+        Ok(())
     })
     .unwrap();
 

@@ -233,10 +233,11 @@ pub(super) fn serve_a_stack(tenant: &Tenant) {
     let bad = json!({ "apiVersion": "infernex.infernex.io/v1alpha1", "kind": "InferNexService", "metadata": { "name": "bad", "namespace": tenant.namespace }, "spec": { "engine": { "template": { "spec": { "contaners": [] } } } } });
     wait_for("the webhook", || {
         let answer = apply_all(&tenant.lab, std::slice::from_ref(&bad), &["--dry-run=server"]);
-        Ok(ensure!(
+        ensure!(
             answer.as_ref().is_err_and(|error| error.to_string().contains("denied the request")),
             "{answer:?}"
-        ))
+        );
+        Ok(())
     })
     .unwrap();
 

@@ -98,7 +98,11 @@ fn on_sigterm_it_finishes_its_streams_and_then_exits() {
     let (mut client, _idle) = (stream(&router), connect(router.address, ""));
     read_until(&mut client, "data: one");
     router.process.signal(Signal::SIGTERM);
-    wait_for("it to stop listening", || Ok(ensure!(TcpStream::connect(router.address).is_err()))).unwrap();
+    wait_for("it to stop listening", || {
+        ensure!(TcpStream::connect(router.address).is_err());
+        Ok(())
+    })
+    .unwrap();
     assert_eq!(router.admin.call("/readyz", None).unwrap().0, 503);
     go_on.wait();
     assert!(rest(client).ends_with("[DONE]\n\n\r\n0\r\n\r\n"));

@@ -81,7 +81,11 @@ fn killed_engines_and_a_new_router_lose_no_request_that_had_not_begun() {
     };
     let some_more = || {
         let enough = whole.load(Relaxed) + 16;
-        wait_for("answers", || Ok(ensure!(whole.load(Relaxed) >= enough))).unwrap();
+        wait_for("answers", || {
+            ensure!(whole.load(Relaxed) >= enough);
+            Ok(())
+        })
+        .unwrap();
     };
     let disturb = || {
         for pod in &tenant.engine_pods()[..2] {

@@ -19,14 +19,16 @@ fn real_engines_serve_the_openai_client_hit_their_caches_and_wake_from_zero() {
     (service["replicas"], service["router"]) = (2.into(), json!({}));
     tenant.declare(service);
     wait_up_to(PATIENCE, "both engines", || {
-        Ok(ensure!(tenant.get(SERVICES, NAME)["status"]["readyReplicas"] == 2))
+        ensure!(tenant.get(SERVICES, NAME)["status"]["readyReplicas"] == 2);
+        Ok(())
     })
     .unwrap();
     let router = tenant.router();
     let engines: Vec<_> = tenant.engine_pods().iter().map(|pod| real_model::endpoint(pod).unwrap()).collect();
     let admin = Endpoint::from(SocketAddr::new(router.address.ip(), 8081));
     wait_for("the router to see both", || {
-        Ok(ensure!(metric(&admin.get("/metrics")?, "slipway_router_engine_up") == 2.0))
+        ensure!(metric(&admin.get("/metrics")?, "slipway_router_engine_up") == 2.0);
+        Ok(())
     })
     .unwrap();
 
@@ -60,7 +62,11 @@ fn real_engines_serve_the_openai_client_hit_their_caches_and_wake_from_zero() {
     let mut scaler = by_queue(named("VLLMService", NAME), json!([engine(8)]));
     scaler["minReplicas"] = 0.into();
     tenant.add("elasticscalers", "ElasticScaler", "load".into(), scaler);
-    wait_up_to(PATIENCE, "the engines to go", || Ok(ensure!(tenant.list("pods").len() == 1))).unwrap();
+    wait_up_to(PATIENCE, "the engines to go", || {
+        ensure!(tenant.list("pods").len() == 1);
+        Ok(())
+    })
+    .unwrap();
     let (mut answer, asked) = (String::new(), std::time::Instant::now());
     std::thread::scope(|scope| {
         scope.spawn(|| router.chat(&question(8), PATIENCE, |text| answer += text).unwrap());

@@ -23,7 +23,11 @@ fn a_model_or_an_adapter_goes_to_the_engines_that_have_it() {
     let router = Router::before(&[&plain, &tuned], "--policy=round-robin");
     assert_eq!(router.post(&json!({ "model": "sql" })).0, 404);
     tuned.models.lock().push("sql");
-    wait_for("the adapter", || Ok(ensure!(router.post(&json!({ "model": "sql" })).0 == 200))).unwrap();
+    wait_for("the adapter", || {
+        ensure!(router.post(&json!({ "model": "sql" })).0 == 200);
+        Ok(())
+    })
+    .unwrap();
     (0..3).for_each(|_| assert_eq!(router.post(&json!({ "model": "sql" })).1, "tuned"));
     let form = "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nsql\r\n--b--\r\n";
     (0..2).for_each(|_| {

@@ -62,6 +62,10 @@ pub(crate) fn named(kind: &str, name: &str) -> Value {
     json!({ "kind": kind, "name": name })
 }
 
+pub(crate) fn deployment_for(tenant: &Tenant, name: &str) -> Value {
+    tenant.deployment(name, 1)
+}
+
 fn template(name: &str) -> Value {
     let container =
         json!({ "name": "engine", "image": "inert", "resources": { "requests": { "cpu": "100m" } } });

@@ -59,7 +59,8 @@ fn a_labelled_source_gets_a_stack_that_follows_it_and_goes_with_it() {
     tenant.until("configmaps", "chat-cache-indexer-config", |it| {
         text(&it["data"]["config.yaml"]).contains("llminferenceservice-workload-prefill")
     });
-    assert_eq!(tenant.stack_says(READY, &[])["mode"], "pd");
+    tenant.until(STACKS, CHAT, |stack| stack["status"]["mode"] == "pd");
+    tenant.stack_says(READY, &[]);
 
     tenant.annotate_source("infernex.io/disabled-components", "mooncake, cache-indexr,proxy-server".into());
     tenant.until_children(CHAT, INDEXER);

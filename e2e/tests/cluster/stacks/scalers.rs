@@ -74,7 +74,8 @@ fn a_groups_copies_of_the_roles_join_the_proxy_and_are_left_alone() {
     let proxy = real_stack::endpoint(&tenant.lab, &tenant.namespace, "proxy-server").unwrap();
     let admin = Endpoint::from(SocketAddr::new(proxy.address.ip(), 8081));
     wait_for("the copies", || {
-        Ok(ensure!(metric(&admin.get("/metrics")?, "slipway_router_engine_up") == 4.0))
+        ensure!(metric(&admin.get("/metrics")?, "slipway_router_engine_up") == 4.0);
+        Ok(())
     })
     .unwrap();
     let pods = tenant.pod_names();

@@ -1,0 +1,228 @@
+//! Others' objects that are found by name or by labels. The watch sees a whole kind, but only what
+//! somebody has asked for is kept; the first to ask lists it.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use kube::api::ListParams;
+use parking_lot::Mutex;
+
+use super::matches::{List, Matches, Query, User};
+use super::watch::{Change, Scope, Sink, not_watched};
+use super::{PAGE_SIZE, Raw, Recorder, Reference};
+use crate::key::{Kind, could_be_a_name};
+use crate::server::in_time;
+use crate::{Context, Error, Key, Object, Problem};
+
+/// A handle on the objects of a kind that are asked for. See [`Setup::looks_up`](crate::Setup::looks_up).
+pub struct Lookup<P>(Arc<Cache<P>>);
+
+type Project<P> = dyn Fn(&Raw) -> Option<P> + Send + Sync;
+type Found<P> = Vec<(Key, Arc<P>)>;
+
+struct Cache<P> {
+    kind: Kind,
+    project: Box<Project<P>>,
+    inner: Mutex<Inner<P>>,
+}
+
+struct Inner<P> {
+    feeds: HashMap<Scope, Feed>,
+    by_namespace: HashMap<Box<str>, HashMap<Arc<Query>, Matches<P>>>,
+    /// How often a watch has started over.
+    restarts: u64,
+    interests_made: u64,
+}
+
+#[derive(Default)]
+struct Feed {
+    /// The newest revision that the watch has delivered.
+    reached: u64,
+    unavailable: Option<Problem>,
+}
+
+/// Keeps a query's matches cached, and its user woken, until dropped.
+struct Interest<P> {
+    cache: Arc<Cache<P>>,
+    namespace: Box<str>,
+    query: Arc<Query>,
+    id: u64,
+}
+
+impl<P> Drop for Interest<P> {
+    fn drop(&mut self) {
+        let by_namespace = &mut self.cache.inner.lock().by_namespace;
+        let Some(queries) = by_namespace.get_mut(&self.namespace) else { return };
+        if queries.get_mut(&self.query).is_some_and(|matches| !matches.is_used_without(self.id)) {
+            queries.remove(&self.query);
+        }
+        if queries.is_empty() {
+            by_namespace.remove(&self.namespace);
+        }
+    }
+}
+
+impl<P: PartialEq + Send + Sync + 'static> Lookup<P> {
+    pub(crate) fn new<K: Object>(project: fn(K) -> Option<P>) -> Self {
+        // One object that trips a controller's code must not end the watch for all.
+        let project = move |raw: &Raw| catch_unwind(AssertUnwindSafe(|| project(raw.decode()?))).ok()?;
+        let inner =
+            Inner { feeds: HashMap::new(), by_namespace: HashMap::new(), restarts: 0, interests_made: 0 };
+        Self(Arc::new(Cache { kind: Kind::of::<K>(), project: Box::new(project), inner: inner.into() }))
+    }
+
+    pub(crate) fn sink(&self) -> Arc<dyn Sink> {
+        self.0.clone()
+    }
+
+    pub(crate) fn recorder(&self) -> Arc<dyn Recorder> {
+        self.0.clone()
+    }
+
+    /// One object, in any namespace. Take care that the status does not tell a tenant more than they may know.
+    pub async fn get(&self, context: &Context, key: &Key) -> Result<Reference<P>, Error> {
+        if !could_be_a_name(key.name()) {
+            return Ok(Reference::Missing);
+        }
+        Ok(match self.ask(context, key.namespace(), Query::Named(key.name().into())).await? {
+            Ok(mut found) => found.pop().map_or(Reference::Missing, |(_, view)| Reference::Found(view)),
+            Err(problem) => Reference::Unavailable(problem),
+        })
+    }
+
+    /// Those in a namespace that match a label selector, by name. An empty selector matches all, and a
+    /// malformed one none. A kind that cannot be had has none.
+    pub async fn find(&self, context: &Context, namespace: &str, selector: &str) -> Result<Found<P>, Error> {
+        let Some(query) = Query::labelled(selector) else { return Ok(Vec::new()) };
+        Ok(self.ask(context, namespace, query).await?.unwrap_or_default())
+    }
+
+    async fn ask(
+        &self,
+        context: &Context,
+        namespace: &str,
+        query: Query,
+    ) -> Result<Result<Found<P>, Problem>, Error> {
+        let cache = &self.0;
+        if cache.kind.namespaced && !could_be_a_name(namespace) {
+            return Ok(Ok(Vec::new()));
+        }
+        let (interest, restarts, known) = cache.register(context, namespace, query);
+        let query = interest.query.clone();
+        context.gathered.lock().interests.push(Box::new(interest));
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        let (revision, listed) = cache.list(context, namespace, &query).await?;
+        let mut inner = cache.inner.lock();
+        // The watch's own list may be the later one, and names no deletion.
+        let is_current = inner.restarts == restarts;
+        let matches = inner.by_namespace.get_mut(namespace).and_then(|queries| queries.get_mut(&query));
+        Ok(Ok(matches.filter(|_| is_current).ok_or(Error::Outdated)?.fill(revision, listed)))
+    }
+}
+
+impl<P: PartialEq> Cache<P> {
+    /// Also gives the count of restarts, and the answer unless it takes a list.
+    fn register(
+        self: &Arc<Self>,
+        context: &Context,
+        namespace: &str,
+        query: Query,
+    ) -> (Interest<P>, u64, Option<Result<Found<P>, Problem>>) {
+        let mut inner = self.inner.lock();
+        inner.interests_made += 1;
+        let (id, restarts, somewhere) = (inner.interests_made, inner.restarts, Key::new(namespace, ""));
+        let problem = match inner.feeds.iter().find(|(scope, _)| scope.covers(&somewhere)) {
+            Some((_, feed)) => feed.unavailable.clone(),
+            None => Some(not_watched(&self.kind, &Key::new(namespace, query.name().unwrap_or_default()))),
+        };
+        let entry = inner.by_namespace.entry(namespace.into()).or_default().entry(query.into());
+        let query = entry.key().clone();
+        let matches = entry.or_default();
+        matches.add_user(User { id, key: context.key.clone(), queue: context.queue.clone() });
+        let known = problem.map(Err).or_else(|| matches.found().map(Ok));
+        (Interest { cache: self.clone(), namespace: namespace.into(), query, id }, restarts, known)
+    }
+
+    async fn list(&self, context: &Context, namespace: &str, query: &Query) -> Result<(u64, List<P>), Error> {
+        let api = self.kind.api(&context.server.client, self.kind.namespaced.then_some(namespace));
+        let mut selection = query.select(ListParams::default().limit(PAGE_SIZE));
+        let mut listed = Vec::new();
+        loop {
+            let page = match in_time(api.list(&selection)).await {
+                // No object can have such a name or label.
+                Err(error) if error.code() == Some(400) => return Ok((0, listed)),
+                page => page?,
+            };
+            let wanted = page.items.iter().filter(|raw| query.accepts(&raw.key(), &raw.labels()));
+            listed.extend(
+                wanted.filter_map(|raw| Some((raw.key(), raw.revision(), (self.project)(raw)?.into()))),
+            );
+            selection.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if selection.continue_token.is_none() {
+                let revision = page.metadata.resource_version.and_then(|version| version.parse().ok());
+                return Ok((revision.unwrap_or_default(), listed));
+            }
+        }
+    }
+
+    fn observe(&self, inner: &mut Inner<P>, raw: &Raw, exists: bool) {
+        let key = raw.key();
+        let Some(queries) = inner.by_namespace.get_mut(key.namespace()) else { return };
+        let (labels, view) = (raw.labels(), std::cell::LazyCell::new(|| (self.project)(raw).map(Arc::new)));
+        for (query, matches) in queries {
+            let is_match = exists && query.accepts(&key, &labels);
+            matches.observe(&key, raw.revision(), if is_match { view.clone() } else { None });
+        }
+    }
+}
+
+impl<P> Inner<P> {
+    fn within(&mut self, scope: &Scope) -> impl Iterator<Item = &mut Matches<P>> {
+        let covered =
+            self.by_namespace.iter_mut().filter(|(namespace, _)| scope.covers(&Key::new(namespace, "")));
+        covered.flat_map(|(_, queries)| queries.values_mut())
+    }
+}
+
+impl<P: PartialEq + Send + Sync> Sink for Cache<P> {
+    fn take(&self, scope: &Scope, change: Change<'_>) {
+        let inner = &mut *self.inner.lock();
+        let feed = inner.feeds.entry(scope.clone()).or_default();
+        match change {
+            Change::Listing => {
+                feed.reached = 0;
+                inner.restarts += 1;
+                inner.within(scope).for_each(Matches::doubt);
+            }
+            Change::Listed(raw) | Change::Changed(raw) | Change::Deleted(raw) => {
+                feed.reached = feed.reached.max(raw.revision());
+                self.observe(inner, raw, !matches!(change, Change::Deleted(_)));
+            }
+            Change::ListEnded | Change::Unavailable(_) => {
+                let problem =
+                    if let Change::Unavailable(problem) = change { Some(problem.clone()) } else { None };
+                let has_turned = std::mem::replace(&mut feed.unavailable, problem.clone()) != problem;
+                inner.within(scope).for_each(if has_turned { Matches::reset } else { Matches::drop_doubted });
+            }
+        }
+    }
+}
+
+impl<P: PartialEq + Send + Sync> Recorder for Cache<P> {
+    fn record(&self, raw: &Raw) {
+        let (inner, key) = (&mut *self.inner.lock(), raw.key());
+        // If the watch is past this answer, the object may even be gone.
+        if inner.feeds.iter().any(|(scope, feed)| scope.covers(&key) && feed.reached < raw.revision()) {
+            self.observe(inner, raw, true);
+        }
+    }
+
+    fn forget(&self, key: &Key) {
+        let by_namespace = &mut self.inner.lock().by_namespace;
+        let queries = by_namespace.get_mut(key.namespace()).into_iter().flat_map(HashMap::values_mut);
+        queries.for_each(|matches| matches.forget(key));
+    }
+}
