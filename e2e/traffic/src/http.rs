@@ -29,7 +29,7 @@ pub(crate) fn typed(content_type: &'static str, body: UnsyncBoxBody<Bytes, Infal
     answer
 }
 
-/// `complete` gets each POST's body. Any GET lists the model, which also serves as a health check.
+/// `complete` gets each completion's body. Any GET lists the model, which also serves as a health check.
 pub(crate) fn serve<F: Future<Output = Answer> + Send>(
     address: SocketAddr,
     complete: impl Fn(Bytes) -> F + Clone + Send + Sync + 'static,
@@ -44,9 +44,13 @@ pub(crate) fn serve<F: Future<Output = Answer> + Send>(
             let service = hyper::service::service_fn(move |request: Request<Incoming>| {
                 let complete = complete.clone();
                 async move {
-                    let is_a_get = request.method() == Method::GET;
-                    let body = request.into_body().collect().await?.to_bytes();
-                    Ok::<_, hyper::Error>(if is_a_get { whole(MODELS) } else { complete(body).await })
+                    let (head, body) = request.into_parts();
+                    let body = body.collect().await?.to_bytes();
+                    Ok::<_, hyper::Error>(match head.uri.path() {
+                        _ if head.method == Method::GET => whole(MODELS),
+                        "/v1/completions/render" => rendered(&body),
+                        _ => complete(body).await,
+                    })
                 }
             });
             tokio::spawn(
@@ -55,6 +59,18 @@ pub(crate) fn serve<F: Future<Output = Answer> + Send>(
         }
     });
     Ok(())
+}
+
+/// vllm-router has an engine turn each prompt into tokens, before it chooses one. Here a token is four bytes.
+fn rendered(body: &[u8]) -> Answer {
+    const VOCABULARY: u32 = 128_021;
+    let request: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let (pieces, _) = request["prompt"].as_str().unwrap_or("none").as_bytes().as_chunks();
+    let tokens = Vec::from_iter(pieces.iter().map(|piece| u32::from_le_bytes(*piece) % VOCABULARY));
+    let tokens = serde_json::to_string(&tokens).unwrap_or_default();
+    let answer =
+        format!(r#"[{{"request_id":"1","token_ids":{tokens},"sampling_params":{{}},"model":"{MODEL}"}}]"#);
+    typed("application/json", Full::from(answer).boxed_unsync())
 }
 
 pub(crate) struct Client(SendRequest<Full<Bytes>>);
