@@ -23,6 +23,8 @@ const MODELS_LIFE: Duration = Duration::from_millis(500);
 /// An engine that is set aside is tried again this often by a request that has no other.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+const MANY_CONNECTIONS: usize = 128;
+
 pub(crate) struct Router {
     pub flags: Flags,
     pub engines: Pool,
@@ -67,6 +69,11 @@ impl Router {
             false => Err("listing pods".to_owned()),
             true => Ok(()),
         }
+    }
+
+    /// Memory then matters more than a few copies do.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.connections.len() > MANY_CONNECTIONS
     }
 
     pub(crate) fn is_leaving(&self) -> bool {

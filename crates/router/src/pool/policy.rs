@@ -2,12 +2,12 @@
 
 /// With `prefix`, how many requests more than the idlest an engine may have, however much it has cached:
 /// this many, or a quarter of the idlest's if that is more.
-const SLACK: u32 = 6;
+const SLACK: u32 = 8;
 /// What a request under way weighs, in bytes of prompt to compute.
 const BYTES_A_REQUEST: f64 = 256.0;
 /// What recent computing weighs. It is little, so it decides only between engines that have much the same
 /// cached, and spreads new prompts even while every engine is idle.
-const RECENT_WORK_WEIGHT: f64 = 1.0 / 32.0;
+const RECENT_WORK_WEIGHT: f64 = 1.0 / 128.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Policy {

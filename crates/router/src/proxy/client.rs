@@ -1,6 +1,7 @@
-//! A client's socket, which gives up on a client that does not read.
+//! A client's socket, which keeps its buffer small, and gives up on a client that does not read.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -10,16 +11,20 @@ use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep, timeout};
 
 const LINGER: Duration = Duration::from_secs(2);
+/// hyper doubles a connection's buffer of 8 KiB whenever a read fills it, and keeps that through the whole stream.
+const SMALL_READ_BYTES: usize = (8 << 10) - 1;
 
 pub(super) struct Client {
     pub socket: TcpStream,
     patience: Duration,
     stall: Option<Pin<Box<Sleep>>>,
+    /// Smaller reads cost CPU, so only for one that came when there were many.
+    saves_memory: bool,
 }
 
 impl Client {
-    pub(super) fn new(socket: TcpStream, patience: Duration) -> Self {
-        Self { socket, patience, stall: None }
+    pub(super) fn new(socket: TcpStream, patience: Duration, saves_memory: bool) -> Self {
+        Self { socket, patience, stall: None, saves_memory }
     }
 
     fn watch(
@@ -48,7 +53,15 @@ impl AsyncRead for Client {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(context, buffer)
+        if !self.saves_memory {
+            return Pin::new(&mut self.socket).poll_read(context, buffer);
+        }
+        // Not into `buffer`, which would have to be zeroed first, and so be resident in full.
+        let mut space = [const { MaybeUninit::uninit() }; SMALL_READ_BYTES];
+        let mut piece = ReadBuf::uninit(&mut space[..buffer.remaining().min(SMALL_READ_BYTES)]);
+        ready!(Pin::new(&mut self.socket).poll_read(context, &mut piece))?;
+        buffer.put_slice(piece.filled());
+        Poll::Ready(Ok(()))
     }
 }
 

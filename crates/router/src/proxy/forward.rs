@@ -8,7 +8,7 @@ use http::{Request, Response, StatusCode, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 
-use super::headers::Pins;
+use super::headers::{self, Pins};
 use super::{Answer, Relay};
 use crate::pool::{Connection, Engine, Failure, Lease, Pool, Want};
 use crate::refusal::Refusal;
@@ -114,7 +114,10 @@ impl<'a> Job<'a> {
 
     /// vLLM sends a stream's head long before its first token, so the head is held back until then.
     async fn attempt(&self, lease: Lease, body: Bytes) -> Result<Response<Relay>, Fault> {
-        let (connection, response) = self.exchange(&lease, body).await?;
+        let (connection, mut response) = self.exchange(&lease, body).await?;
+        if self.router.is_crowded() {
+            headers::detach(response.headers_mut());
+        }
         Relay::begin(response, connection, lease, self.route, &self.router.metrics)
             .await
             .map_err(Fault::Broken)

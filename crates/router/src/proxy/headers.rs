@@ -76,3 +76,12 @@ fn is_for_one_hop(name: &HeaderName) -> bool {
             | "upgrade"
     )
 }
+
+/// Copies the values out of their connection's buffer, which is then used again instead of replaced.
+pub(super) fn detach(headers: &mut HeaderMap) {
+    for value in headers.values_mut() {
+        if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = copy;
+        }
+    }
+}

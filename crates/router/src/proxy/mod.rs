@@ -63,8 +63,9 @@ async fn serve(router: Arc<Router>, mut socket: TcpStream, is_past_the_limit: bo
         .auto_date_header(false);
     // Boxed, so that a stream does not keep the memory that finding its engine took.
     let service = service_fn(|request| Box::pin(handle(&router, request)));
-    let mut connection =
-        http.serve_connection(TokioIo::new(Client::new(socket, patience)), service).with_upgrades();
+    let mut connection = http
+        .serve_connection(TokioIo::new(Client::new(socket, patience, router.is_crowded())), service)
+        .with_upgrades();
     listener::until_drained(&router, &mut connection, |mut connection| {
         std::pin::Pin::new(&mut **connection).graceful_shutdown()
     })
@@ -94,6 +95,11 @@ async fn answer(router: &Arc<Router>, request: Request<Incoming>) -> Result<Answ
     tokio::time::timeout_at((arrived + router.flags.client_timeout()).into(), read(body, &mut buffer))
         .await
         .map_err(|_| Refusal::too_slow())??;
+    if router.is_crowded() {
+        buffer.detach();
+        headers::detach(&mut head.headers);
+        head.uri = head.uri.to_string().parse().unwrap_or(head.uri);
+    }
     let ask = Ask::read(route, head.uri.query(), buffer.take(), &router.flags)?;
     let pins = headers::prepare(&mut head, route)?;
     let job = Job { router, route, head, ask, pins, arrived };

@@ -75,6 +75,11 @@ impl Buffer<'_> {
         Ok(())
     }
 
+    /// Lets go of the connection's buffer.
+    pub(crate) fn detach(&mut self) {
+        self.only = Bytes::copy_from_slice(&self.only);
+    }
+
     pub(crate) fn take(&mut self) -> Bytes {
         if self.joined.is_empty() {
             std::mem::take(&mut self.only)
