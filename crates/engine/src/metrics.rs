@@ -4,10 +4,10 @@ pub const RUNNING: &str = "vllm:num_requests_running";
 pub const WAITING: &str = "vllm:num_requests_waiting";
 pub const CACHE_USAGE: &str = "vllm:kv_cache_usage_perc";
 /// The same in old versions. Some versions have both.
-pub const OLD_CACHE_USAGE: &str = "vllm:gpu_cache_usage_perc";
-pub const PROMPT_TOKENS: &str = "vllm:prompt_tokens_total";
-pub const GENERATED_TOKENS: &str = "vllm:generation_tokens_total";
-pub const FIRST_TOKEN_SECONDS: &str = "vllm:time_to_first_token_seconds";
+pub(crate) const OLD_CACHE_USAGE: &str = "vllm:gpu_cache_usage_perc";
+pub(crate) const PROMPT_TOKENS: &str = "vllm:prompt_tokens_total";
+const GENERATED_TOKENS: &str = "vllm:generation_tokens_total";
+pub(crate) const FIRST_TOKEN_SECONDS: &str = "vllm:time_to_first_token_seconds";
 
 /// One pod at one moment. Counts are summed over its engines; the share is the fullest engine's.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

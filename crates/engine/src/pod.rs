@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use crate::accelerators;
 
 pub const CACHE_VOLUME: &str = "cache";
-pub const CACHE_PATH: &str = "/slipway/cache";
+const CACHE_PATH: &str = "/slipway/cache";
 const HOME_PATH: &str = "/slipway/home";
 const SHM_PATH: &str = "/dev/shm";
 

@@ -33,7 +33,7 @@ impl Default for EngineModel {
 }
 
 impl EngineModel {
-    pub fn service_time(&self, request: &Request) -> Duration {
+    pub(crate) fn service_time(&self, request: &Request) -> Duration {
         self.per_input_token * request.input_tokens + self.per_output_token * request.output_tokens
     }
 }

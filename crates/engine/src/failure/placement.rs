@@ -138,6 +138,10 @@ fn unschedulable(pod: &str, message: &str, offered: Option<&BTreeSet<String>>) -
         || message.contains("persistent volumes")
     {
         "give the claim a volume that this pod can use".to_owned()
+    } else if message.contains("/gpu-not-ready") {
+        // A toleration would only put the model on a broken node.
+        "mend a node whose GPUs are not ready; `kubectl get gpunodereports` says what is wrong with each"
+            .to_owned()
     } else if message.contains("affinity") || message.contains("selector") {
         "correct spec.nodeSelector or spec.affinity, or label a node to match".to_owned()
     } else if message.contains("taint") {

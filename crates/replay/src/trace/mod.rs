@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use time::Clock;
 
-pub const MOST_REQUESTS: usize = 5_000_000;
+const MOST_REQUESTS: usize = 5_000_000;
 const MOST_DAYS: u64 = 31;
 const MOST_TOKENS: f64 = 1e7;
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
