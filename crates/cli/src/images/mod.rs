@@ -52,6 +52,7 @@ enum Output {
 
 pub(crate) fn run(flags: &Flags) -> Result<Answer> {
     let manifests = Manifests::read(&flags.files)?;
+    manifests.ensure_nothing_is_missed(&flags.files)?;
     let images = found::images(&manifests, &flags.namespace, flags.all)?;
     if !manifests.of_group("serving.kserve.io").is_empty() {
         eprintln!(

@@ -96,6 +96,31 @@ impl Manifests {
         self.documents.iter().map(|(_, document)| document).filter(is_in_it).map(Node::to_json).collect()
     }
 
+    /// For a command that passes over other kinds, and whose answer would quietly lack what was meant.
+    pub(crate) fn ensure_nothing_is_missed(&self, files: &[PathBuf]) -> Result<()> {
+        for file in files.iter().map(|path| file_name(path)) {
+            ensure!(
+                self.documents.iter().any(|(from, _)| *from == file),
+                "{file} has no object; check the command that wrote it"
+            );
+        }
+        let crds = slipway_api::crds();
+        for (file, document) in &self.documents {
+            let (group, _) =
+                document.text("apiVersion").and_then(|it| it.split_once('/')).unwrap_or_default();
+            let kind = document.text("kind").unwrap_or_default();
+            let known = crds.iter().filter(|crd| crd.spec.group == group).map(|crd| &*crd.spec.names.kind);
+            let known = Vec::from_iter(known);
+            ensure!(
+                known.is_empty() || known.contains(&kind),
+                "{file}:{}: unknown kind {kind:?}; {group} has {}",
+                document.line_of("kind"),
+                known.join(", ")
+            );
+        }
+        Ok(())
+    }
+
     /// Every object, unchecked.
     pub(crate) fn documents(&self) -> Vec<Value> {
         self.documents.iter().map(|(_, document)| document.to_json()).collect()

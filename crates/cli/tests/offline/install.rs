@@ -54,6 +54,14 @@ fn every_image_that_will_be_pulled_is_listed_and_no_other() {
 }
 
 #[test]
+fn an_empty_file_or_an_unknown_kind_of_ours_gives_no_shorter_list() {
+    let error = slipway("images -f chart.yaml", &[("chart.yaml", b"# nothing\n")]).unwrap_err();
+    assert!(error.contains("chart.yaml has no object"), "{error}");
+    let error = images("", "{apiVersion: aiinfra.example.com/v1alpha1, kind: Model}").unwrap_err();
+    assert!(error.contains(r#"unknown kind "Model"; aiinfra.example.com has VLLMService"#), "{error}");
+}
+
+#[test]
 fn the_copy_list_keeps_paths_tags_and_digests_and_takes_only_names() {
     let script = images("--mirror mirror.example.org/3rdparty/", "").unwrap();
     for copy in [
