@@ -11,6 +11,30 @@ pub(super) fn manifests() -> Vec<Value> {
     read_folder("deploy/olm/bundle/manifests")
 }
 
+/// As an earlier release would be: its VLLMService has no `router`, and its pods get another default.
+pub(super) fn earlier() -> Vec<Value> {
+    let mut earlier = manifests();
+    for object in &mut earlier {
+        if object["spec"]["names"]["kind"] == "VLLMService" {
+            spec_fields(object).remove("router").unwrap();
+        } else if object["kind"] == "ClusterServiceVersion" {
+            (object["metadata"]["name"], object["spec"]["version"]) =
+                ("slipway.v0.0.1".into(), "0.0.1".into());
+            object["metadata"]["annotations"]["olm.skipRange"] = "<0.0.1".into();
+            let flags =
+                object.pointer_mut("/spec/install/spec/deployments/0/spec/template/spec/containers/0/args");
+            flags.unwrap().as_array_mut().unwrap().push("--startup-timeout=900".into());
+        }
+    }
+    earlier
+}
+
+/// As the bundle suggests for its namespace.
+pub(super) fn admit_agents(lab: &Lab) {
+    let level = "pod-security.kubernetes.io/enforce=privileged";
+    lab.kubectl(&["label", "--overwrite", "namespace", HOME, level], "").unwrap();
+}
+
 /// For the install mode AllNamespaces, apart from the CRDs.
 pub(super) fn as_olm_would(bundle: &[Value]) -> Vec<Value> {
     let named = |name: &str| json!({ "name": name, "namespace": HOME });

@@ -4,6 +4,7 @@ mod bundle;
 mod charts;
 mod commands;
 mod crds;
+mod olm_on_a_real_node;
 mod real_node;
 mod shipped;
 

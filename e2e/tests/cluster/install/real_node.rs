@@ -15,7 +15,7 @@ use crate::real_vllm::question;
 const STACKS: &str = "infernexservices";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Step {
+pub(super) enum Step {
     InstallEarlier,
     Upgrade,
     RollBack,
@@ -56,22 +56,8 @@ fn helm_installs_upgrades_rolls_back_and_removes_without_touching_a_model() {
 #[ignore = "needs root"]
 fn the_bundle_does_the_same_when_applied_as_olm_would() {
     with_our_images(|lab| {
-        // As the bundle suggests, since the agents run here.
-        lab.kubectl(
-            &["label", "--overwrite", "namespace", HOME, "pod-security.kubernetes.io/enforce=privileged"],
-            "",
-        )
-        .unwrap();
-        let (current, mut earlier) = (bundle::manifests(), bundle::manifests());
-        for object in &mut earlier {
-            if object["spec"]["names"]["kind"] == "VLLMService" {
-                spec_fields(object).remove("router");
-            } else if let Some(Value::Array(flags)) =
-                object.pointer_mut("/spec/install/spec/deployments/0/spec/template/spec/containers/0/args")
-            {
-                flags.push("--startup-timeout=900".into());
-            }
-        }
+        bundle::admit_agents(lab);
+        let (current, earlier) = (bundle::manifests(), bundle::earlier());
         live_through(lab, |step| {
             let bundle = if step == Step::Upgrade { &current } else { &earlier };
             let made = bundle::as_olm_would(bundle);
@@ -84,7 +70,7 @@ fn the_bundle_does_the_same_when_applied_as_olm_would() {
                 wait_for("the release", || slipway(lab, "gpu release").map_err(anyhow::Error::msg)).unwrap();
                 return;
             }
-            // To go back, one applies the earlier ClusterServiceVersion alone.
+            // A rollback keeps the later CRDs.
             if step != Step::RollBack {
                 apply_all(
                     lab,
@@ -154,7 +140,7 @@ fn each_subchart_works_alone(lab: &Arc<Lab>, helm: impl Fn(&str)) {
     lab.kubectl(&["delete", "namespace", "slipway-gpu", "--timeout=2m"], "").unwrap();
 }
 
-fn live_through(lab: &Arc<Lab>, take: impl Fn(Step)) {
+pub(super) fn live_through(lab: &Arc<Lab>, take: impl Fn(Step)) {
     take(Step::InstallEarlier);
     let (model, stack) = (Tenant::within(lab), Tenant::within(lab));
     serve_a_model(&model);
