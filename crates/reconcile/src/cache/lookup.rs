@@ -20,6 +20,7 @@ pub struct Lookup<P>(Arc<Cache<P>>);
 
 type Project<P> = dyn Fn(&Raw) -> Option<P> + Send + Sync;
 type Found<P> = Vec<(Key, Arc<P>)>;
+type Answer<P> = Result<Found<P>, Problem>;
 
 struct Cache<P> {
     kind: Kind,
@@ -98,12 +99,7 @@ impl<P: PartialEq + Send + Sync + 'static> Lookup<P> {
         Ok(self.ask(context, namespace, query).await?.unwrap_or_default())
     }
 
-    async fn ask(
-        &self,
-        context: &Context,
-        namespace: &str,
-        query: Query,
-    ) -> Result<Result<Found<P>, Problem>, Error> {
+    async fn ask(&self, context: &Context, namespace: &str, query: Query) -> Result<Answer<P>, Error> {
         let cache = &self.0;
         if cache.kind.namespaced && !could_be_a_name(namespace) {
             return Ok(Ok(Vec::new()));
@@ -130,7 +126,7 @@ impl<P: PartialEq> Cache<P> {
         context: &Context,
         namespace: &str,
         query: Query,
-    ) -> (Interest<P>, u64, Option<Result<Found<P>, Problem>>) {
+    ) -> (Interest<P>, u64, Option<Answer<P>>) {
         let mut inner = self.inner.lock();
         inner.interests_made += 1;
         let (id, restarts, somewhere) = (inner.interests_made, inner.restarts, Key::new(namespace, ""));
