@@ -14,10 +14,18 @@ pub const ADMIN_PORT: u16 = 8081;
 pub const ROUTES_TO: &str = "slipway.aiinfra.example.com/routes-to";
 /// Its gauge of the requests that wait for an engine.
 pub const HELD: &str = "slipway_router_held_requests";
-/// Longer than its drain.
+/// Longer than its drain, which starts once no request is held.
 const GRACE_SECONDS: i64 = 135;
+const DEFAULT_HOLD_SECONDS: u32 = 600;
 
-pub fn pod(container: &str, image: &str, ports: &[(&str, i32)], mut args: Vec<String>) -> PodSpec {
+pub fn pod(
+    container: &str,
+    image: &str,
+    ports: &[(&str, i32)],
+    mut args: Vec<String>,
+    hold_seconds: Option<u32>,
+) -> PodSpec {
+    args.extend(hold_seconds.map(|seconds| format!("--hold-timeout={seconds}")));
     args.extend([format!("--admin-addr=0.0.0.0:{ADMIN_PORT}"), "--log-format=json".to_owned()]);
     let requests = [("cpu", "100m"), ("memory", "64Mi")]
         .map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned())));
@@ -34,7 +42,9 @@ pub fn pod(container: &str, image: &str, ports: &[(&str, i32)], mut args: Vec<St
         ..parts::container(container, image, &[ports, &[("admin", ADMIN_PORT.into())]].concat())
     };
     PodSpec {
-        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        termination_grace_period_seconds: Some(
+            GRACE_SECONDS + i64::from(hold_seconds.unwrap_or(DEFAULT_HOLD_SECONDS)),
+        ),
         enable_service_links: Some(false),
         ..parts::restricted(container, None)
     }

@@ -89,7 +89,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "BYTES", default_value = "4Mi", value_parser = bytes, help_heading = "Limits")]
     pub index_size: usize,
 
-    /// A host from which requests may have engines fetch images, audio or video. May be repeated. Without it, media must be data: URLs.
+    /// A host, perhaps with a scheme or a port, from which requests may have engines fetch images, audio or video. May be repeated. Without it, media must be data: URLs.
     #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Limits")]
     pub media_host: Vec<String>,
 
@@ -97,7 +97,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
     withdrawal_timeout: Option<u32>,
 
-    /// How long the requests under way may then take.
+    /// How long the requests under way may then take, once none is held any more.
     #[arg(long, value_name = "SECONDS", default_value_t = 120, help_heading = "Limits")]
     drain_timeout: u32,
 }

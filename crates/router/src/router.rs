@@ -19,7 +19,7 @@ use crate::request::{Ask, Budget, Route};
 /// How long a request waits for a new engine's first answer, or for a fresh list of models.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 /// However many unknown models are asked for, engines are asked for theirs no more often than this.
-const MODELS_LIFE: Duration = Duration::from_millis(500);
+pub(crate) const MODELS_LIFE: Duration = Duration::from_millis(500);
 /// An engine that is set aside is tried again this often by a request that has no other.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -90,6 +90,10 @@ impl Router {
         sleep(self.flags.withdrawal_timeout()).await;
         self.closing.cancel();
         self.connections.close();
+        // A model may take longer to start than an answer does.
+        while self.held() > 0 {
+            sleep(RETRY_PAUSE).await;
+        }
         if timeout(self.flags.drain_timeout(), self.connections.wait()).await.is_err() {
             tracing::warn!(connections = self.connections.len(), "some requests were cut short");
         }

@@ -70,6 +70,9 @@ impl Connection {
             .await
             .map_err(|_| "connecting timed out")??;
         tune(&socket);
+        // Keepalive probes are not sent while a request is still unacknowledged.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_mins(1))).ok();
         Ok(http1::Builder::new().max_buf_size(READ_BUFFER_BYTES).handshake(TokioIo::new(socket)).await?)
     }
 

@@ -22,18 +22,24 @@ pub(crate) struct Prefix {
 }
 
 impl Prefix {
-    pub(crate) fn of<const N: usize>(before: [Option<&str>; N], prompt: &str) -> Self {
+    /// Prompts share nothing unless their `salts` are the same. `parts` are read as one text.
+    pub(crate) fn of<const N: usize>(salts: [Option<&str>; N], parts: &[&str]) -> Self {
         let mut hash =
-            before.into_iter().fold(*SEED, |hash, part| chained(hash, part.unwrap_or_default().as_bytes()));
-        let mut rest = prompt.as_bytes();
+            salts.into_iter().fold(*SEED, |hash, salt| chained(hash, salt.unwrap_or_default().as_bytes()));
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        let (mut parts, mut rest) = (parts.iter(), &[][..]);
         let sizes = BLOCKS.into_iter().flat_map(|(count, size)| std::iter::repeat_n(size, count));
         let mut hashes =
-            Vec::with_capacity(if rest.len() < BLOCKS[0].1 { 0 } else { 14 + (rest.len() / 2048).min(512) });
-        hashes.extend(sizes.map_while(|size| {
-            hash = chained(hash, rest.split_off(..size)?);
+            Vec::with_capacity(if length < BLOCKS[0].1 { 0 } else { 14 + (length / 2048).min(512) });
+        hashes.extend(sizes.map_while(|mut lacking| {
+            while lacking > rest.len() {
+                let next = parts.find(|part| !part.is_empty())?.as_bytes();
+                (hash, lacking, rest) = (chained(hash, rest), lacking - rest.len(), next);
+            }
+            hash = chained(hash, rest.split_off(..lacking)?);
             Some(hash)
         }));
-        Self { hashes, length: prompt.len() }
+        Self { hashes, length }
     }
 
     pub(crate) fn unread(length: usize) -> Self {

@@ -14,6 +14,8 @@ use super::{Connection, Engine, Failure};
 
 const PERIOD: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Fewer may mean only that it is busy.
+const SILENCES_IN_A_ROW: u32 = 4;
 const SHORTEST_REST: Duration = Duration::from_millis(250);
 const MOST_BYTES: usize = 16 << 20;
 
@@ -32,13 +34,16 @@ pub(super) async fn run(engine: Arc<Engine>, changed: Arc<Notify>) {
         .ok()
         .and_then(|key| HeaderValue::from_str(&format!("Bearer {key}")).ok());
     let headers: HeaderMap = key.into_iter().map(|key| (header::AUTHORIZATION, key)).collect();
+    let mut silences = 0;
     loop {
         let (started, was_aside) = (Instant::now(), engine.known.lock().health == Health::Aside);
         if was_aside {
             // An engine may pass its health check and still fail every request.
             sleep(SHORTEST_REST * (1 << engine.errors().min(6))).await;
         }
-        match timeout(PATIENCE, look(&engine, &headers, was_aside)).await {
+        let found = timeout(PATIENCE, look(&engine, &headers, was_aside)).await;
+        silences = if found.is_err() { silences + 1 } else { 0 };
+        match found {
             Ok(Ok(models)) => {
                 let mut known = engine.known.lock();
                 known.models = models.or(known.models.take());
@@ -48,13 +53,12 @@ pub(super) async fn run(engine: Arc<Engine>, changed: Arc<Notify>) {
                 }
             }
             Ok(Err(failure)) => engine.set_aside(&failure.to_string()),
-            // It may be only busy, and its requests will tell.
-            Err(_) if engine.is_well() => {}
+            Err(_) if engine.is_well() && silences < SILENCES_IN_A_ROW => {}
             Err(_) => engine.set_aside("it does not answer"),
         }
         engine.known.lock().looked = started;
         changed.notify_waiters();
-        if engine.is_well() {
+        if engine.is_well() && silences == 0 {
             _ = timeout(PERIOD, engine.look.notified()).await;
         }
         engine.close_old_connections();

@@ -14,7 +14,7 @@ fn pool(policy: Policy, count: usize) -> Pool {
 fn pick(pool: &Pool, model: &str, prompt: &str) -> Result<Lease, Miss> {
     pool.pick(&Want {
         model: Some(model),
-        prefix: &Prefix::of([Some(model)], prompt),
+        prefix: &Prefix::of([Some(model)], &[prompt]),
         among: None,
         tried: &[],
     })
@@ -85,7 +85,7 @@ fn a_restarted_engine_has_nothing_cached() {
 #[test]
 fn a_full_index_forgets_the_oldest() {
     let mut index = Index::new(64 << 10);
-    let prefixes: Vec<_> = (0..5000).map(|seed| Prefix::of([], &text(seed, 1024))).collect();
+    let prefixes: Vec<_> = (0..5000).map(|seed| Prefix::of([], &[&text(seed, 1024)])).collect();
     prefixes.iter().for_each(|prefix| index.record(prefix, 1));
     assert_eq!(
         [

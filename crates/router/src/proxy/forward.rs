@@ -41,13 +41,19 @@ pub(super) enum Fault {
 impl<'a> Job<'a> {
     pub(super) async fn forward(&self, mut prefilled: Option<Prefilled>) -> Result<Answer, Refusal> {
         let (mut tried, mut failures, mut last_answer, mut hold) = (Vec::new(), 0, None, None);
+        let mut erring = Vec::new();
         while failures < MOST_FAILURES {
             // The blocks may have been claimed by a first attempt, so a second computes the prompt itself.
             let (lease, body) = match prefilled.take() {
                 Some(Prefilled { decode, body }) => (decode, body),
                 None => match self.next_engine(&mut tried, &mut hold, last_answer.is_some()).await {
                     Ok(lease) => (lease, None),
-                    Err(refusal) => return last_answer.ok_or(refusal),
+                    Err(refusal) => {
+                        if erring.len() == 1 {
+                            self.blame(&erring);
+                        }
+                        return last_answer.ok_or(refusal);
+                    }
                 },
             };
             if body.is_none() {
@@ -56,7 +62,8 @@ impl<'a> Job<'a> {
             let number = lease.number;
             match self.attempt(lease, body.unwrap_or_else(|| self.ask.body.clone())).await {
                 Ok(answer) if answer.body().is_a_failure() => {
-                    (failures, last_answer) = (failures + 1, Some(answer.map(Either::Left)))
+                    erring.push(number);
+                    (failures, last_answer) = (failures + 1, Some(answer.map(Either::Left)));
                 }
                 Ok(answer) if self.ask.is_tied && answer.status() == StatusCode::NOT_FOUND => {
                     last_answer = Some(answer.map(Either::Left))
@@ -65,6 +72,7 @@ impl<'a> Job<'a> {
                     if self.route.generates() && answer.status().is_success() {
                         self.router.metrics.first_token.observe(self.arrived.elapsed().as_secs_f64());
                     }
+                    self.blame(&erring);
                     return Ok(answer.map(Either::Left));
                 }
                 Err(fault) => failures += usize::from(matches!(fault, Fault::Broken(_))),
@@ -79,6 +87,13 @@ impl<'a> Job<'a> {
                 format!("{MOST_FAILURES} engines broke off before they answered"),
             )
         })
+    }
+
+    /// Not for an error that several engines give and none does better at, which is the request's own.
+    fn blame(&self, erring: &[u64]) {
+        for number in erring {
+            self.router.engines.engines().iter().filter(|it| it.number == *number).for_each(|it| it.erred());
+        }
     }
 
     /// With none to be had it waits, unless there is an engine's own answer to give.

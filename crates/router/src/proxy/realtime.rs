@@ -1,10 +1,13 @@
 //! A WebSocket, joined to one engine for its whole life.
 
+use std::time::Duration;
+
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
+use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
+use tokio::io::{self, AsyncWriteExt};
 
 use super::forward::Job;
 use super::{Answer, headers};
@@ -12,6 +15,8 @@ use crate::pool::{Connection, Engine, Failure};
 use crate::refusal::Refusal;
 
 const MOST_REFUSAL_BYTES: usize = 1 << 20;
+/// For the other side to read what is left, and close too.
+const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn connect(mut job: Job<'_>) -> Result<Answer, Refusal> {
     let client = job
@@ -40,9 +45,24 @@ pub(super) async fn connect(mut job: Job<'_>) -> Result<Answer, Refusal> {
     let engine = hyper::upgrade::on(&mut response);
     job.router.connections.spawn(async move {
         let (_lease, (client, engine)) = (lease, tokio::try_join!(client, engine).ok()?);
-        tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(engine)).await.ok()
+        join(client, engine).await.ok()
     });
     Ok(response.map(|_| Either::Right(Full::default())))
+}
+
+/// Until either side closes.
+async fn join(client: Upgraded, engine: Upgraded) -> io::Result<()> {
+    let pass = async |mut from: io::ReadHalf<_>, mut to: io::WriteHalf<_>| {
+        io::copy(&mut from, &mut to).await?;
+        to.shutdown().await?;
+        tokio::time::sleep(LINGER).await;
+        Ok(())
+    };
+    let [client, engine] = [client, engine].map(|side| io::split(TokioIo::new(side)));
+    tokio::select! {
+        ended = pass(client.0, engine.1) => ended,
+        ended = pass(engine.0, client.1) => ended,
+    }
 }
 
 async fn open(job: &Job<'_>, engine: &Engine) -> Result<Response<Incoming>, Failure> {

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{Response, StatusCode, header};
@@ -15,6 +16,7 @@ use crate::metrics::Metrics;
 use crate::pool::{Connection, Failure, Lease};
 use crate::refusal::Refusal;
 use crate::request::Route;
+use crate::router::MODELS_LIFE;
 
 const DONE: &[u8] = b"[DONE]";
 
@@ -65,8 +67,12 @@ impl Relay {
         };
         relay.first = poll_fn(|context| relay.poll_piece(context)).await?;
         relay.is_a_failure |= is_events && relay.first.as_deref().is_some_and(is_a_server_error);
-        if let Some((_, lease)) = &relay.source {
-            if relay.is_a_failure { lease.erred() } else { lease.answered() }
+        if let Some((_, lease)) = relay.source.as_ref().filter(|_| !relay.is_a_failure) {
+            lease.answered();
+            // An adapter may have been unloaded.
+            if head.status == StatusCode::NOT_FOUND {
+                Instant::now().checked_sub(MODELS_LIFE).map(|recently| lease.look_again(recently));
+            }
         }
         relay.release_if(relay.first.is_none() || relay.rest.is_end_stream());
         headers::prepare_answer(&mut head.headers);

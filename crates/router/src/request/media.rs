@@ -1,10 +1,12 @@
 //! vLLM fetches the images, audio and video that a request names, from inside the cluster.
 
-use std::collections::HashMap;
+use std::fmt;
 use std::sync::LazyLock;
 
 use http::Uri;
 use memchr::memmem::Finder;
+use serde::Deserializer;
+use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Fields;
@@ -52,16 +54,16 @@ fn is_safe(name: &str, json: &str, hosts: &[String], depth: usize) -> Option<boo
         b'[' | b'{' if !may_hold_a_url(json.as_bytes()) => Some(true),
         b'[' | b'{' if depth == DEEPEST => None,
         b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-            Some(items.iter().all(|item| is_safe(name, item.get(), hosts, depth + 1) == Some(true)))
+            let all = All(|item: &str| is_safe(name, item, hosts, depth + 1) == Some(true));
+            serde_json::Deserializer::from_str(json).deserialize_seq(all).ok()
         }
         b'{' => {
-            let fields: HashMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-            let is_a_tool_call = fields.get("type").is_some_and(|it| it.get() == "\"tool_use\"");
-            let mut fetched = fields.iter().filter(|(inner, _)| !(is_a_tool_call && *inner == "input"));
+            let fields = Fields::parse(json.as_bytes()).ok()?;
+            let is_a_tool_call = fields.get("type") == Some("\"tool_use\"");
+            let mut fetched = fields.all().filter(|(inner, _)| !(is_a_tool_call && *inner == "input"));
             Some(fetched.all(|(inner, value)| {
                 let is_the_address = inner == "url" && (name.ends_with("_url") || name == "source");
-                is_safe(if is_the_address { "media_url" } else { inner }, value.get(), hosts, depth + 1)
+                is_safe(if is_the_address { "media_url" } else { inner }, value, hosts, depth + 1)
                     == Some(true)
             }))
         }
@@ -69,15 +71,44 @@ fn is_safe(name: &str, json: &str, hosts: &[String], depth: usize) -> Option<boo
     }
 }
 
+/// Tests an array's items as they are read, since a list of them would be many times its text.
+struct All<F>(F);
+
+impl<'de, F: Fn(&str) -> bool> Visitor<'de> for All<F> {
+    type Value = bool;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<bool, A::Error> {
+        let mut holds = true;
+        while let Some(item) = items.next_element::<&RawValue>()? {
+            holds = holds && self.0(item.get());
+        }
+        Ok(holds)
+    }
+}
+
 fn is_allowed(url: &str, hosts: &[String]) -> bool {
-    let is_listed = |url: Uri| {
-        // Parsers disagree on where the host is when there is a user name.
-        let host = url.authority().filter(|it| !it.as_str().contains('@')).map(|it| it.host());
-        matches!(url.scheme_str(), Some("http" | "https"))
-            && hosts.iter().any(|allowed| host.is_some_and(|host| host.eq_ignore_ascii_case(allowed)))
-    };
+    let is_listed = |url: Uri| hosts.iter().flat_map(|host| host.parse()).any(|host| is_on(&url, &host));
     url.is_empty()
         || url.starts_with("data:")
         || hosts.iter().any(|allowed| allowed == "*")
         || url.parse().is_ok_and(is_listed)
+}
+
+/// A scheme or a port that `host` gives must be the URL's too.
+fn is_on(url: &Uri, host: &Uri) -> bool {
+    let usual_port = match url.scheme_str() {
+        Some("http") => 80,
+        Some("https") => 443,
+        _ => return false,
+    };
+    // Parsers disagree on where the host is when there is a user name.
+    let named = url.authority().filter(|it| !it.as_str().contains('@')).map(|it| it.host());
+    named.zip(host.host()).is_some_and(|(named, host)| named.eq_ignore_ascii_case(host))
+        && host.scheme().is_none_or(|scheme| url.scheme() == Some(scheme))
+        && host.port_u16().is_none_or(|port| port == url.port_u16().unwrap_or(usual_port))
+        && matches!(host.path(), "" | "/")
 }

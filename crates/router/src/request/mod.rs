@@ -69,14 +69,16 @@ impl Ask {
             .into_iter()
             .find_map(|name| fields.get(name))
             .filter(|_| route != Route::OtherJson);
-        let prefix = match prompt {
-            // All of these come before the prompt in what an engine caches.
-            Some(prompt) if flags.policy == Policy::Prefix => Prefix::of(
-                ["model", "cache_salt", "tools", "system", "instructions"].map(|name| fields.get(name)),
-                prompt,
-            ),
-            _ => Prefix::unread(prompt.map_or(0, str::len)),
-        };
+        let prefix = prompt.map_or_else(Prefix::default, |prompt| {
+            // In the order in which an engine caches them.
+            let [tools, system, instructions] =
+                ["tools", "system", "instructions"].map(|name| fields.get(name).unwrap_or_default());
+            let parts = [tools, system, instructions, prompt];
+            match flags.policy {
+                Policy::Prefix => Prefix::of(["model", "cache_salt"].map(|name| fields.get(name)), &parts),
+                _ => Prefix::unread(parts.iter().map(|part| part.len()).sum()),
+            }
+        });
         let is_tied = fields.get("previous_response_id").is_some();
         let cleaned = fields.has_forbidden().then(|| fields.rewritten(&[]));
         Ok(Self { model, prefix, is_tied, body: cleaned.unwrap_or(body) })

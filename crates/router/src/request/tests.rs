@@ -70,6 +70,16 @@ fn media_must_be_inline_or_from_a_listed_host() {
         "ftp://images.example/a",
     ];
     assert_eq!(urls.map(is_allowed), [true, false, false, false]);
+
+    let allows = |host| read(image("https://images.example/a"), &["--media-host", host]).is_ok();
+    let hosts = [
+        "images.example:443",
+        "https://images.example",
+        "images.example:9",
+        "http://images.example",
+        "https://images.example/b",
+    ];
+    assert_eq!(hosts.map(allows), [true, true, false, false, false]);
 }
 
 #[test]

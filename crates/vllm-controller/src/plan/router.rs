@@ -71,13 +71,14 @@ fn template(model: &Model<'_>, settings: &RouterSettings, default_image: &str) -
         format!("--pods={}", names::selector_text(model.name)),
     ];
     args.extend(settings.policy.map(|policy| format!("--policy={}", policy.as_str())));
-    args.extend(settings.hold_timeout_seconds.map(|seconds| format!("--hold-timeout={seconds}")));
+
     args.extend(settings.media_hosts.iter().map(|host| format!("--media-host={host}")));
     let mut pod = router::pod(
         "router",
         settings.image.as_deref().unwrap_or(default_image),
         &[(names::PORT, router::PORT)],
         args,
+        settings.hold_timeout_seconds,
     );
     pod.service_account_name = Some(names::router(model.name));
     pod.image_pull_secrets =

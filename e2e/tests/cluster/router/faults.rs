@@ -108,3 +108,39 @@ fn on_sigterm_it_finishes_its_streams_and_then_exits() {
     assert!(rest(client).ends_with("[DONE]\n\n\r\n0\r\n\r\n"));
     assert!(router.process.wait().unwrap().success());
 }
+
+#[test]
+fn a_request_that_every_engine_fails_at_sets_none_aside() {
+    let engines = [(); 3].map(|()| Engine::new(|_, socket| reply(socket, 500, "no")));
+    let router = Router::before(&engines.each_ref(), "");
+    (0..4).for_each(|_| assert_eq!(router.post(&ask("Hello")).0, 500));
+    assert!(!router.log().contains("set aside"));
+}
+
+#[test]
+fn a_frozen_engine_is_set_aside_until_it_answers_again() {
+    let [frozen, well] = ["frozen", "well"].map(Engine::named);
+    let router = Router::before(&[&frozen, &well], "--policy=round-robin");
+    let freeze = frozen.models.lock();
+    router.until("engine_up", 1.0);
+    (0..2).for_each(|_| assert_eq!(router.post(&ask("Hello")).1, "well"));
+    drop(freeze);
+    router.until("engine_up", 2.0);
+}
+
+#[test]
+fn a_held_request_outlasts_the_drain() {
+    let address = unused_address().unwrap();
+    let mut router = Router::start(&[address], "--hold-timeout=600 --drain-timeout=0");
+    let client = stream(&router);
+    router.until("held_requests", 1.0);
+    router.process.signal(Signal::SIGTERM);
+    wait_for("it to stop listening", || {
+        ensure!(TcpStream::connect(router.address).is_err());
+        Ok(())
+    })
+    .unwrap();
+    let _engine = Engine::at(address, |_, socket| reply(socket, 200, "woken"));
+    assert!(rest(client).ends_with("woken"));
+    assert!(router.process.wait().unwrap().success());
+}

@@ -18,6 +18,20 @@ fn a_conversation_stays_on_its_engine_and_new_ones_are_spread() {
 }
 
 #[test]
+fn long_tools_or_instructions_count_as_the_prompts_beginning() {
+    let engines = ["one", "two", "three"].map(Engine::named);
+    let router = Router::before(&engines.each_ref(), "");
+    for field in ["tools", "system", "instructions"] {
+        let place = |question| {
+            let mut body = ask(question);
+            body[field] = field.repeat(2000).into();
+            router.post(&body).1
+        };
+        assert_eq!(BTreeSet::from(["One?", "Two?", "Three?"].map(place)).len(), 1, "{field}");
+    }
+}
+
+#[test]
 fn a_model_or_an_adapter_goes_to_the_engines_that_have_it() {
     let [plain, tuned] = ["plain", "tuned"].map(Engine::named);
     let router = Router::before(&[&plain, &tuned], "--policy=round-robin");
@@ -84,17 +98,22 @@ fn a_websocket_is_joined_to_an_engine() {
         socket.write_all(
             b"HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n",
         )?;
-        std::io::copy(&mut socket.try_clone()?, socket).map(drop)
+        std::io::copy(&mut socket.try_clone()?.take(8), socket).map(drop)
     });
     let router = Router::before(&[&engine], "");
-    let mut client = connect(
-        router.address,
-        "GET /v1/realtime?model=chat HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n",
-    );
+    let upgrade = "GET /v1/realtime?model=chat HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
+    let mut client = connect(router.address, upgrade);
     assert!(read_until(&mut client, "\r\n\r\n").starts_with("HTTP/1.1 101"));
     client.write_all(b"echo").unwrap();
     assert_eq!(read_until(&mut client, "echo"), "echo");
     assert_eq!(router.metric("engine_requests"), 1.0);
     drop(client);
+    router.until("engine_requests", 0.0);
+
+    // The engine closes this one, and the client never does.
+    let mut client = connect(router.address, upgrade);
+    read_until(&mut client, "\r\n\r\n");
+    client.write_all(b"farewell").unwrap();
+    read_until(&mut client, "farewell");
     router.until("engine_requests", 0.0);
 }

@@ -16,7 +16,7 @@ const HEALTH_PORT: i32 = 9003;
 
 pub(super) fn proxy(stack: &Stack, image: &str) -> PodTemplateSpec {
     let args = [vec![format!("--listen=0.0.0.0:{PROXY_PORT}")], engines(stack)].concat();
-    in_front(stack, router::pod(Component::Proxy.name(), image, &[("proxy-port", PROXY_PORT)], args))
+    in_front(stack, router::pod(Component::Proxy.name(), image, &[("proxy-port", PROXY_PORT)], args, None))
 }
 
 pub(super) fn picker(stack: &Stack, image: &str) -> PodTemplateSpec {
@@ -26,7 +26,10 @@ pub(super) fn picker(stack: &Stack, image: &str) -> PodTemplateSpec {
     ];
     args.extend(engines(stack));
     args.extend((stack.mode == Mode::Split).then(|| pods(stack, "proxy-pods", Component::Proxy)));
-    in_front(stack, router::pod("main", image, &[("grpc", PICKER_PORT), ("grpc-health", HEALTH_PORT)], args))
+    in_front(
+        stack,
+        router::pod("main", image, &[("grpc", PICKER_PORT), ("grpc-health", HEALTH_PORT)], args, None),
+    )
 }
 
 fn engines(stack: &Stack) -> Vec<String> {
