@@ -95,9 +95,18 @@ impl Engine<'_> {
         };
         let mut container = pod.containers.remove(index);
         if origin != Origin::WorkerTemplate {
-            container.startup_probe.get_or_insert_with(|| self.startup_probe());
-            container.readiness_probe.get_or_insert_with(|| self.readiness_probe());
-            container.liveness_probe.get_or_insert_with(|| self.liveness_probe());
+            // Only the template knows if the engine serves TLS, or on a port that it does not declare.
+            let theirs = [&container.liveness_probe, &container.startup_probe, &container.readiness_probe];
+            let theirs = theirs.into_iter().find_map(Clone::clone).filter(|_| origin == Origin::Template);
+            let like_theirs = |ours| match theirs.clone() {
+                Some(Probe { exec, grpc, http_get, tcp_socket, .. }) => {
+                    Probe { exec, grpc, http_get, tcp_socket, ..ours }
+                }
+                None => ours,
+            };
+            container.startup_probe.get_or_insert_with(|| like_theirs(self.startup_probe()));
+            container.readiness_probe.get_or_insert_with(|| like_theirs(self.readiness_probe()));
+            container.liveness_probe.get_or_insert_with(|| like_theirs(self.liveness_probe()));
         }
         container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".to_owned());
         // A Service named `vllm` would set VLLM_PORT=tcp://…, which the engine refuses.

@@ -15,6 +15,7 @@ use crate::{Key, Object, Scalable, TemplateMarks, digest};
 pub struct Plan {
     pub(crate) children: Vec<Child>,
     pub(crate) kept: Vec<(Kind, String)>,
+    pub(crate) keeps_the_rest: bool,
     pub(crate) effects: Vec<Effect>,
     pub(crate) announcements: Vec<(&'static str, String)>,
     pub(crate) again_after: Option<Duration>,
@@ -84,6 +85,11 @@ impl Plan {
     pub fn keep<K: Object>(mut self, name: &str) -> Self {
         self.kept.push((Kind::of::<K>(), name.to_owned()));
         self
+    }
+
+    /// Leaves as it is every child that the plan does not have.
+    pub fn keep_the_rest(self) -> Self {
+        Self { keeps_the_rest: true, ..self }
     }
 
     /// Changes named fields of someone else's object in the same namespace, by a JSON merge patch.

@@ -49,9 +49,9 @@ fn link<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>) -> Plan {
     }
 }
 
-fn report<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>, outcome: &Outcome) -> Report<()> {
+fn clash<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>) -> Option<State> {
     let is_anothers = matches!(service, Reference::Found(found) if found.0 != source.metadata.name);
-    let clash = (is_anothers && Source::of(source).wants_a_stack).then(|| {
+    (is_anothers && Source::of(source).wants_a_stack).then(|| {
         let evidence = format!(
             "the InferNexService {} exists and is not linked to this one, so it is left alone",
             source.name_any()
@@ -61,8 +61,7 @@ fn report<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>, outcome: &
             evidence,
             "delete it, or give this LLMInferenceService another name",
         ))
-    });
-    Report::new((), Conditions::new(outcome).cause(clash))
+    })
 }
 
 pub(crate) struct Bridge {
@@ -175,7 +174,15 @@ impl Controller for Bridge {
     }
 
     fn report(source: &LlmService, seen: &Seen, outcome: &Outcome) -> Report<()> {
-        report(source, &seen.service, outcome)
+        let has_none = !seen.presets.is_empty() && seen.presets.iter().all(|(_, found)| found.is_none());
+        let untrimmed = has_none.then(|| {
+            State::Waiting(Problem::new(
+                "PresetsNotFound",
+                "none of KServe's presets was found, so they are not trimmed and llm-d's sidecars stay",
+                "set the controller's --kserve-namespace to the namespace that has them",
+            ))
+        });
+        Report::new((), Conditions::new(outcome).cause(clash(source, &seen.service).or(untrimmed)))
     }
 }
 
@@ -212,6 +219,9 @@ impl Controller for EarlierBridge {
     }
 
     fn report(source: &EarlierLlmService, service: &Self::Seen, outcome: &Outcome) -> Report<()> {
-        report(source, service.as_ref().unwrap_or(&Reference::Missing), outcome)
+        Report::new(
+            (),
+            Conditions::new(outcome).cause(service.as_ref().and_then(|service| clash(source, service))),
+        )
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use kube::{Api, Client};
 use serde::Deserialize;
-use serde_json::json;
 use slipway_api::infernex::InferNexServiceSpec;
 use slipway_api::{InferNexService, InferNexServiceConfig};
 use slipway_reconcile::{Admission, Key, Problem, Review, Setup, Webhook};
@@ -12,20 +11,7 @@ use slipway_reconcile::{Admission, Key, Problem, Review, Setup, Webhook};
 use super::configs::{self, Config, Shelf};
 use super::settings::StackSettings;
 use super::stack::Stack;
-use super::{check_config, link, template};
-
-/// Blocks that a service must switch on or off in so many words, since an empty one could mean either.
-const SWITCHED: [&str; 9] = [
-    "intelligentGatewayRouting.router",
-    "components.cacheIndexer",
-    "components.mooncake",
-    "components.pdOrchestrator.elasticScaler",
-    "components.pdOrchestrator.tidal",
-    "components.pdOrchestrator.resourceScalingGroup",
-    "components.eagleEye.hardwareMonitor",
-    "components.eagleEye.hardwareDiagnosis",
-    "components.eagleEye.networkPerformanceExporter",
-];
+use super::{check_config, link, switches, template};
 
 pub(super) fn declare(settings: Arc<StackSettings>, setup: &mut Setup<'_>) {
     let services =
@@ -62,7 +48,7 @@ async fn review_service(client: Client, review: Review, settings: Arc<StackSetti
     };
     let key = Key::new(&review.namespace, review.object["metadata"]["name"].as_str().unwrap_or_default());
     answer(
-        check_switches(&spec)
+        switches::check(&spec)
             .and_then(|()| Stack::new(&key, shelf.merge(&spec, None, &[])?, None, &settings).map(drop)),
     )
 }
@@ -84,18 +70,4 @@ async fn fetch(client: Client, spec: &InferNexServiceSpec, namespaces: Vec<Strin
         }
     }
     Ok(shelf)
-}
-
-fn check_switches(spec: &InferNexServiceSpec) -> Result<(), Problem> {
-    let spec = json!(spec);
-    let is_silent = |path: &&str| {
-        let block = path.split('.').fold(&spec, |block, name| &block[name]);
-        block.is_object() && block["enabled"].is_null()
-    };
-    SWITCHED.into_iter().find(is_silent).map_or(Ok(()), |path| {
-        Err(template::invalid(
-            format!("spec.{path}.enabled is missing"),
-            "set it to true or false, or remove the block",
-        ))
-    })
 }

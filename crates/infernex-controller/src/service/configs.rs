@@ -6,11 +6,11 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::json;
 use slipway_api::InferNexServiceConfig;
-use slipway_api::infernex::{InferNexServiceConfigSpec, InferNexServiceSpec};
+use slipway_api::infernex::{InferNexServiceConfigSpec, InferNexServiceSpec, OpenObject};
 use slipway_reconcile::{Key, Problem, Waker};
 
 use super::merge::{Fill, has_container};
-use super::template;
+use super::{switches, template};
 
 const MOST_BASE_REFS: usize = 32;
 
@@ -82,8 +82,12 @@ impl Shelf {
                 "combine some of the configs",
             ));
         }
-        let mut merged =
-            Merged { spec: own.clone(), mode: Mode::Aggregate, configs: Vec::new(), ignored: Vec::new() };
+        let mut merged = Merged {
+            spec: own.clone(),
+            mode: Mode::Aggregate,
+            configs: Vec::new(),
+            ignored: bare_pods(own).collect(),
+        };
         for (index, name) in
             base_refs.iter().map(|it| it.name.trim()).enumerate().filter(|(_, name)| !name.is_empty())
         {
@@ -105,6 +109,7 @@ impl Shelf {
         let default = linked.unwrap_or(Mode::of(&merged.spec)).default_config();
         self.take_default(&mut merged, &default, before)?;
         merged.mode = linked.unwrap_or(Mode::of(&merged.spec));
+        merged.ignored.extend(switches::ignored(own, &merged.spec));
         Ok(merged)
     }
 
@@ -147,11 +152,23 @@ impl Merged {
                 .filter(|(_, is_set)| *is_set)
                 .map(|(field, _)| format!("spec.{field} in the config {key}")),
         );
+        self.ignored.extend(bare_pods(spec).map(|what| format!("{what} in the config {key}")));
         if !self.configs.contains(&key.to_string()) {
             self.configs.push(key.to_string());
         }
         Ok(())
     }
+}
+
+/// A pod spec is taken whole from the first layer that has containers, so these are lost.
+fn bare_pods(layer: &InferNexServiceSpec) -> impl Iterator<Item = String> {
+    let is_lost = |template: &OpenObject| {
+        !has_container(template)
+            && template.0.get("spec").is_some_and(|pod| !template::canonical(pod).is_null())
+    };
+    template::all(layer)
+        .filter(move |(_, template)| is_lost(template))
+        .map(|(field, _)| format!("{field}.spec, which has no container"))
 }
 
 /// It names no image, so that the administrator's flags decide those.

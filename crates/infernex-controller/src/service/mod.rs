@@ -2,6 +2,7 @@
 //! file for each sort of child, and `status` says how things stand.
 
 mod admission;
+mod changeover;
 mod component;
 mod configs;
 mod gather;
@@ -13,6 +14,7 @@ mod plan;
 mod settings;
 mod stack;
 mod status;
+mod switches;
 mod template;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use super::configs::{Config, Mode, Shelf};
 use super::gather::Seen;
 use super::settings::StackSettings;
 use super::stack::Stack;
-use super::{ServiceController, link, plan};
+use super::{ServiceController, link, plan, switches};
 use crate::kinds::{EarlierLlmService, LlmConfig, LlmService};
 use crate::kserve::{Source, has_prefill, linked_service};
 
@@ -73,6 +73,9 @@ pub fn render(service: &InferNexService, given: &Given) -> Result<Vec<Value>, Pr
         link::check(source, key.namespace()).and_then(|()| given.source(key.namespace(), &source.name))
     });
     let (source, mode) = linked.transpose()?.unzip();
+    if source.is_none() {
+        switches::check(&service.spec)?;
+    }
 
     // Which namespace holds the templates may not be known here, so one elsewhere is taken to be in it.
     let searched = settings.config_namespaces(key.namespace());

@@ -9,7 +9,7 @@ use slipway_reconcile::{Key, Problem};
 
 use super::component::{Component, ORCHESTRATORS, is_called};
 use super::configs::{Merged, Mode};
-use super::merge::{Fill, has_container};
+use super::merge::has_container;
 use super::plan::mooncake;
 use super::settings::StackSettings;
 use super::template::{self, invalid, named_port};
@@ -183,8 +183,10 @@ impl Stack {
         if let Some(mooncake) = components.mooncake.filter(|it| is_on(it.enabled)) {
             let (master, field) = (mooncake.master.unwrap_or_default(), "spec.components.mooncake.master");
             let said = template::canonical(&json!(master.template));
-            let mut whole = master.template.unwrap_or_default();
-            whole.fill(&mooncake::master(&settings.images.mooncake_master));
+            let whole = mooncake::complete_master(
+                master.template.unwrap_or_default(),
+                &settings.images.mooncake_master,
+            );
             let template = Some(Given {
                 said,
                 ..Given::new(&whole, Component::MooncakeMaster, &format!("{field}.template"))?

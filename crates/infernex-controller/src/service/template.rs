@@ -33,6 +33,11 @@ pub(super) fn invalid(evidence: impl AsRef<str>, fix: impl AsRef<str>) -> Proble
 
 /// Checks that each template in one layer can be read, with no field lost.
 pub(super) fn check_all(spec: &InferNexServiceSpec) -> Result<(), Problem> {
+    all(spec).try_for_each(|(field, template)| read(template, field).map(drop))
+}
+
+/// One layer's templates, each with its field.
+pub(super) fn all(spec: &InferNexServiceSpec) -> impl Iterator<Item = (&'static str, &OpenObject)> {
     let engine = spec.engine.as_ref();
     let (main, prefill) = (engine.map(|it| &it.main), engine.and_then(|it| it.prefill.as_ref()));
     let router = spec.intelligent_gateway_routing.as_ref().and_then(|it| it.router.as_ref());
@@ -45,10 +50,7 @@ pub(super) fn check_all(spec: &InferNexServiceSpec) -> Result<(), Problem> {
         ("spec.intelligentGatewayRouting.router.template", router.map(|it| &it.template)),
         ("spec.components.mooncake.master.template", master.map(|it| &it.template)),
     ];
-    templates
-        .into_iter()
-        .filter_map(|(field, template)| Some((field, template?.as_ref()?)))
-        .try_for_each(|(field, template)| read(template, field).map(drop))
+    templates.into_iter().filter_map(|(field, template)| Some((field, template?.as_ref()?)))
 }
 
 pub(super) fn read(template: &OpenObject, field: &str) -> Result<PodTemplateSpec, Problem> {

@@ -42,7 +42,7 @@ fn engine(template: Value) -> Value {
 fn the_first_layer_to_set_a_value_wins() {
     let own = json!({
         "engine": { "replicas": 0, "template": { "metadata": { "labels": { "a": "own" } }, "spec": { "containers": [{ "name": "mine" }] } } },
-        "components": { "cacheIndexer": { "replicas": 0 }, "mooncake": { "master": { "servicePort": 0 } } },
+        "components": { "cacheIndexer": { "enabled": true, "replicas": 0 }, "mooncake": { "enabled": true, "master": { "servicePort": 0 } } },
     });
     let mut first = json!({ "engine": { "replicas": 5, "template": pod("first") }, "components": { "cacheIndexer": { "replicas": 3 } } });
     first["engine"]["template"]["metadata"] = json!({ "labels": { "a": "first", "b": "first" } });
@@ -142,6 +142,7 @@ fn each_fault_names_its_field() {
             json!({ "sourceRef": { "apiVersion": "v1", "kind": "LLMInferenceService", "name": "chat", "namespace": "other" } }),
             "spec.sourceRef.namespace",
         ),
+        ("chat", routed(json!({ "router": { "replicas": 2 } })), "router.enabled is missing"),
         ("qwen2.5", with(json!({})), "must start with a letter"),
         (&"n".repeat(47), with(json!({})), "use a name of at most 46 characters"),
         (&"n".repeat(34), with(json!({ "dataParallelSize": 2 })), "use a name of at most 33 characters"),
@@ -177,11 +178,44 @@ fn defaults_fill_silence_but_give_a_worker_no_probe_and_move_no_home() {
         json!([2, 8000, null, null, { "huawei.com/Ascend910": "2" }])
     );
 
+    let selector = &find(&children, "Service", "chat-workload-svc")["spec"]["selector"];
+    assert_eq!(selector["leaderworkerset.sigs.k8s.io/worker-index"], "0");
+
     let has_our_home = |template| engine(template).to_string().contains("HF_HOME");
     let mut with_a_cache = pod("vllm");
     with_a_cache["spec"]["containers"][0]["volumeMounts"] =
         json!([{ "name": "cache", "mountPath": "/root/.cache/modelscope" }]);
     assert_eq!([has_our_home(pod("vllm")), has_our_home(with_a_cache)], [true, false]);
+}
+
+#[test]
+fn default_probes_ask_as_the_templates_own_does() {
+    let (mut template, request) = (pod("vllm"), json!({ "path": "/ping", "port": 8443, "scheme": "HTTPS" }));
+    template["spec"]["containers"][0]["readinessProbe"] =
+        json!({ "httpGet": request, "failureThreshold": 1 });
+    let container = &engine(template)["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(
+        [&container["startupProbe"]["httpGet"], &container["livenessProbe"]["httpGet"]],
+        [&request; 2]
+    );
+    assert_eq!(container["startupProbe"]["failureThreshold"], 900);
+}
+
+#[test]
+fn a_mooncake_master_with_only_an_image_is_started_as_ours_is() {
+    let master = |template: Value| {
+        let mooncake = json!({ "enabled": true, "master": { "template": template } });
+        let spec = json!({ "engine": { "template": pod("vllm") }, "components": { "mooncake": mooncake } });
+        let children = children("chat", spec, &[]).unwrap();
+        let container = &find(&children, "Deployment", "chat-mooncake-master")["spec"]["template"]["spec"]["containers"]
+            [0];
+        let port = &find(&children, "Service", "mooncake-master-service")["spec"]["ports"][0];
+        json!([container["image"], container["args"][0], port["targetPort"]])
+    };
+    assert_eq!(master(pod("mine")), json!(["mine", "--port", "rpc"]));
+    let mut with_a_command = pod("mine");
+    with_a_command["spec"]["containers"][0]["command"] = json!(["mooncake_master"]);
+    assert_eq!(master(with_a_command), json!(["mine", null, 50051]));
 }
 
 /// This hash is stored in clusters. If it changes, an upgrade restarts every engine.

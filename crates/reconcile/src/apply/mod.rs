@@ -102,7 +102,7 @@ impl<'a> Applier<'a> {
                 return Ok(outcome);
             }
         }
-        let unwanted = self.prune(&plan).await?;
+        let unwanted = if plan.keeps_the_rest { None } else { self.prune(&plan).await? };
         outcome.failure = self.take_effect(&plan.effects).await?.or(unwanted);
         if outcome.is_complete() {
             outcome.announced = plan.announcements;

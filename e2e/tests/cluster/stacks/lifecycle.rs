@@ -172,3 +172,39 @@ fn a_stored_default_is_honoured_and_its_deletion_changes_nothing_that_runs() {
     tenant.stack_says("ConfigNotFound", &[name]);
     tenant.until_children(CHAT, &[AGGREGATE, INDEXER].concat());
 }
+
+#[test]
+fn engines_and_their_routing_stay_until_those_of_another_mode_are_ready() {
+    let tenant = tenant();
+    tenant.stack(CHAT, routing::routed(json!({})));
+    tenant.part_says("BackendReady", "BackendConfigured", &[]);
+    let ways_in = || {
+        let objects = [
+            ("inferencepools", "chat-inference-pool"),
+            ("httproutes", "chat-infernex-route"),
+            (DEPLOYMENTS, "chat-hermes-router"),
+        ];
+        objects.map(|(plural, name)| tenant.get(plural, name)["spec"].take())
+    };
+    let before = ways_in();
+    let split =
+        ["deployments/N-engine-pd-prefill deployments/N-engine-pd-decode ", PROXY, PICKER, ROUTING].concat();
+
+    tenant.edit_stack(json!({ "engine": { "prefill": { "template": pod("no-such-image") } } }));
+    tenant.stack_says("InferenceBackendNotReady", &["ImagePullFailed"]);
+    tenant.part_says("EarlierEnginesKept", "SuccessorsNotReady", &["Deployment chat-engine-aggregate"]);
+    tenant.until_children(CHAT, &[&split, AGGREGATE].concat());
+    assert_eq!(ways_in(), before);
+
+    tenant.edit_stack(json!({ "engine": { "prefill": { "template": pod("inert:1") } } }));
+    tenant.until_children(CHAT, &[&split, "services/N-workload-svc"].concat());
+    assert!(ways_in().iter().zip(&before).all(|(now, before)| now != before));
+}
+
+#[test]
+fn a_pod_spec_that_the_merge_drops_is_reported() {
+    let (tenant, mut spec) = (tenant(), plain(aggregated()));
+    spec["engine"]["worker"] = json!({ "spec": { "nodeSelector": { "pool": "large" } } });
+    tenant.stack(CHAT, spec);
+    tenant.part_says("FieldsIgnored", "NoEffect", &["spec.engine.worker.spec"]);
+}

@@ -28,8 +28,11 @@ fn only_what_needs_a_missing_kind_waits_and_it_goes_on_when_that_is_installed() 
     linked.stack_says("KindNotInstalled", &["llminferenceservices.serving.kserve.io"]);
 
     lab.install_crds(&["lws", "gateway-api"].map(crds_of)).unwrap();
-    serving.until_children(CHAT, "leaderworkersets/N-engine-aggregate services/N-workload-svc");
+    let group = "leaderworkersets/N-engine-aggregate services/N-workload-svc";
+    serving.until_children(CHAT, &format!("{group} deployments/N-engine-aggregate"));
+    assert_eq!(serving.pod_names(), pods);
     serving.set_status("leaderworkersets", "chat-engine-aggregate", json!({ "readyReplicas": 1 }));
+    serving.until_children(CHAT, group);
     serving.stack_says(READY, &[]);
     fresh.part_says(
         "GatewayRoutingReady",

@@ -5,7 +5,10 @@ use serde_json::json;
 use slipway_api::infernex::OpenObject;
 use slipway_engine::parts;
 
+use crate::service::merge::Fill;
+
 pub(super) const MASTER_SERVICE_PORT: i32 = 30089;
+pub(super) const MASTER_PORT: i32 = 50051;
 pub(super) const REDIS_PORT: i32 = 6379;
 const REDIS_USER: i64 = 999;
 
@@ -16,15 +19,26 @@ export LD_LIBRARY_PATH="/usr/local/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$too
 exec mooncake_master "$@"
 "#;
 
-/// The last layer of the master's template.
-pub(in crate::service) fn master(image: &str) -> OpenObject {
+/// A container that says nothing of how it starts, as when only its image is given, is started as ours is.
+pub(in crate::service) fn complete_master(mut given: OpenObject, image: &str) -> OpenObject {
+    const START: [&str; 3] = ["command", "args", "ports"];
+    let ours = master(image);
+    given.fill(&ours);
+    let container = given.0.get_mut("spec").and_then(|pod| pod.pointer_mut("/containers/0"));
+    if let Some(container) = container.filter(|it| START.iter().all(|field| it[field].is_null())) {
+        START.into_iter().for_each(|field| container[field] = ours.0["spec"]["containers"][0][field].clone());
+    }
+    given
+}
+
+fn master(image: &str) -> OpenObject {
     let container = Container {
         command: parts::words(["/bin/bash", "-c", LAUNCH, "mooncake_master"]),
         args: parts::words(
             "--port 50051 --metrics_port 9003 --eviction_high_watermark_ratio 0.9 --eviction_ratio 0.1"
                 .split(' '),
         ),
-        ..parts::container("mooncake-master", image, &[("rpc", 50051), ("http", 9003)])
+        ..parts::container("mooncake-master", image, &[("rpc", MASTER_PORT), ("http", 9003)])
     };
     let pod = PodSpec {
         containers: vec![container],

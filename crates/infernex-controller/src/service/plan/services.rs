@@ -6,17 +6,24 @@ use slipway_reconcile::Child;
 
 use super::{eagle_eye, indexer, labels, metadata, mooncake, router};
 use crate::service::component::{APP_NAME, Component, OWNER, PART_OF, Part, labels};
+use crate::service::gather::Seen;
 use crate::service::stack::{Stack, Unit};
-use crate::service::template::{DEFAULT_PORT, named_port};
+use crate::service::template::{DEFAULT_PORT, engine_container, named_port};
+use crate::service::views::Shape;
+use crate::workloads::kinds::LWS_INDEX_LABEL;
 
 pub(in crate::service) fn name(stack: &Stack, unit: &Unit) -> Option<String> {
     match unit.component {
         Component::Prefill | Component::HardwareMonitor | Component::HardwareDiagnosis => None,
-        _ if is_for_all_engines(unit) => Some(format!("{}-workload-svc", stack.name)),
+        _ if is_for_all_engines(unit) => Some(for_all_engines(stack)),
         Component::MooncakeMaster => Some("mooncake-master-service".to_owned()),
         Component::MooncakeMetadata => Some("redis-service".to_owned()),
         component => Some(component.within(&stack.name)),
     }
+}
+
+pub(super) fn for_all_engines(stack: &Stack) -> String {
+    format!("{}-workload-svc", stack.name)
 }
 
 pub(in crate::service) fn port(unit: &Unit) -> i32 {
@@ -32,10 +39,14 @@ pub(in crate::service) fn port(unit: &Unit) -> i32 {
     })
 }
 
-pub(super) fn service(stack: &Stack, unit: &Unit, pod: &PodSpec) -> Option<Child> {
+pub(super) fn service(stack: &Stack, unit: &Unit, pod: &PodSpec, seen: &Seen) -> Option<Child> {
     let selector = match unit.component {
         Component::Decode => {
             labels([(APP_NAME, stack.name.as_str()), (PART_OF, "infernex"), (OWNER, &stack.name)])
+        }
+        // Not while a Deployment's pods, which lack the label, may be all that serves.
+        component if has_mute_workers(unit) && seen.workload(component, Shape::Deployment).is_none() => {
+            labels::selector(stack, component).into_iter().chain(labels([(LWS_INDEX_LABEL, "0")])).collect()
         }
         component => labels::selector(stack, component),
     };
@@ -45,7 +56,7 @@ pub(super) fn service(stack: &Stack, unit: &Unit, pod: &PodSpec) -> Option<Child
         .find(|container| unit.component == Component::Router && container.name == "main")
     {
         Some(picker) => picker_ports(picker, port(unit)),
-        None => vec![service_port("http", port(unit), first_port(pod))],
+        None => vec![service_port("http", port(unit), first_port(unit, pod))],
     };
     let component = if is_for_all_engines(unit) { "pd-workload" } else { unit.component.name() };
     let service = Service {
@@ -66,13 +77,20 @@ fn is_for_all_engines(unit: &Unit) -> bool {
     unit.component == Component::Decode || unit.size > 1
 }
 
-fn first_port(pod: &PodSpec) -> IntOrString {
+/// They are ready from their start, whether or not they ever serve HTTP.
+fn has_mute_workers(unit: &Unit) -> bool {
+    let pod = unit.worker.as_ref().or(unit.template.as_ref()).and_then(|given| given.pod.spec.as_ref());
+    unit.size > 1 && pod.and_then(engine_container).is_some_and(|engine| engine.readiness_probe.is_none())
+}
+
+fn first_port(unit: &Unit, pod: &PodSpec) -> IntOrString {
     match pod.containers.first().and_then(|container| container.ports.as_ref()?.first()) {
         Some(port) => port
             .name
             .clone()
             .filter(|name| !name.is_empty())
             .map_or(IntOrString::Int(port.container_port), IntOrString::String),
+        None if unit.component == Component::MooncakeMaster => IntOrString::Int(mooncake::MASTER_PORT),
         None => IntOrString::Int(DEFAULT_PORT),
     }
 }

@@ -9,6 +9,7 @@ use slipway_api::InferNexService;
 use slipway_api::infernex::{ComponentStatus, ComponentStatuses, InferNexServiceStatus};
 use slipway_reconcile::{Child, ChildOutcome, Conditions, Outcome, Problem, Report, State};
 
+use super::changeover::Changeover;
 use super::component::{Component, Part};
 use super::gather::Seen;
 use super::plan::{self, services, workload};
@@ -242,7 +243,7 @@ impl Notes {
         }
     }
 
-    fn conditions(&self, seen: &Seen) -> [(&'static str, Option<State>); 3] {
+    fn conditions(&self, seen: &Seen) -> [(&'static str, Option<State>); 4] {
         let kept = format!(
             "the pods of {} run an earlier template; the current one, with newer defaults, comes with the next change to them",
             self.kept.join(" and ")
@@ -252,6 +253,11 @@ impl Notes {
             self.yielded.join(" and ")
         );
         let untrimmed = "this KServe has no v1alpha2, so its presets cannot be trimmed and llm-d's sidecars stay; upgrade it to 0.17 or later";
+        let changeover = seen
+            .stack
+            .as_ref()
+            .ok()
+            .and_then(|stack| Some(Changeover::under_way(stack, seen)?.message(stack)));
         let is_earlier = seen.linked.as_ref().is_some_and(|linked| linked.is_earlier);
         [
             ("PodDefaultsPending", (!self.kept.is_empty()).then_some(State::Fine("NewerDefaultsWait", kept))),
@@ -259,6 +265,7 @@ impl Notes {
                 "ReplicasYielded",
                 (!self.yielded.is_empty()).then_some(State::Fine("WorkloadScaledDirectly", yielded)),
             ),
+            ("EarlierEnginesKept", changeover.map(|message| State::Fine("SuccessorsNotReady", message))),
             ("PresetsUntrimmed", is_earlier.then(|| State::Fine("KServeTooOld", untrimmed.to_owned()))),
         ]
     }

@@ -6,6 +6,7 @@ use slipway_engine::failure::{self, Failure};
 use slipway_engine::secrets::is_secret_name;
 use slipway_reconcile::{Problem, State};
 
+use crate::service::changeover::Changeover;
 use crate::service::component::{Component, Part};
 use crate::service::gather::Seen;
 use crate::service::plan::eagle_eye::{NATS, NATS_ADDRESS, WAIT_CONTAINER};
@@ -65,7 +66,7 @@ fn cause(component: Component, live: &WorkloadView, seen: &Seen, now: Timestamp)
         return Some(State::Stalled(problem));
     };
     let is_final = failure.lasting || live.deadline_exceeded.is_some();
-    let problem = explained(failure, component, live, given);
+    let problem = explained(failure, component, live, given, seen);
     Some(if is_final { State::Stalled(problem) } else { State::Waiting(problem) })
 }
 
@@ -74,6 +75,7 @@ fn explained(
     component: Component,
     live: &WorkloadView,
     given: Option<&PodSpec>,
+    seen: &Seen,
 ) -> Problem {
     let place = match component.field() {
         Some(field) => format!("in {field}.template or its config"),
@@ -84,6 +86,11 @@ fn explained(
     failure = failure.of_a_template(&place);
     if component.is_engine() && live.is_rolling && may_be_held {
         failure.fix += "; if an old pod holds the card, scale the workload to 0 and back";
+    }
+    if let Some(stack) = seen.stack.as_ref().ok().filter(|_| component.is_engine() && may_be_held)
+        && let Some(changeover) = Changeover::under_way(stack, seen)
+    {
+        failure.fix += &format!("; {}", changeover.message(stack));
     }
     let containers =
         given.into_iter().flat_map(|pod| pod.containers.iter().chain(pod.init_containers.iter().flatten()));

@@ -1,0 +1,50 @@
+//! An edit that needs other workloads for the engines: prefill comes or goes, or a role starts or stops
+//! spanning nodes. No rolling update covers that, so the earlier engines are kept until they can be spared.
+
+use super::component::Component;
+use super::gather::Seen;
+use super::plan::workload;
+use super::stack::{Stack, Unit};
+use super::views::Shape;
+
+pub(super) struct Changeover {
+    /// The engines that serve, and that the spec no longer has.
+    pub outgoing: Vec<(Component, Shape)>,
+    /// Their successors have other labels, so what leads to engines cannot lead to both.
+    pub changes_mode: bool,
+}
+
+impl Changeover {
+    /// `None` once the successors serve, or if nothing serves that would be lost.
+    pub(super) fn under_way(stack: &Stack, seen: &Seen) -> Option<Self> {
+        let outgoing: Vec<_> = (seen.workloads.iter())
+            .filter(|(component, shape, live)| live.ready > 0 && is_outgoing(stack, *component, *shape))
+            .map(|(component, shape, _)| (*component, *shape))
+            .collect();
+        let serves = |unit: &Unit| {
+            seen.workload(unit.component, workload::shape(unit))
+                .is_some_and(|live| live.ready > 0 || live.desired == 0)
+        };
+        let mut successors = stack
+            .units
+            .iter()
+            .filter(|unit| unit.component.is_engine() || unit.component == Component::Proxy);
+        let changes_mode = outgoing.iter().any(|(component, _)| stack.unit(*component).is_none());
+        (!outgoing.is_empty() && !successors.all(serves)).then_some(Self { outgoing, changes_mode })
+    }
+
+    pub(super) fn message(&self, stack: &Stack) -> String {
+        let named = self
+            .outgoing
+            .iter()
+            .map(|(component, shape)| format!("the {shape:?} {}", component.within(&stack.name)));
+        format!(
+            "until the new engines are ready, requests go to {}; with no spare card, delete that to make room",
+            named.collect::<Vec<_>>().join(" and ")
+        )
+    }
+}
+
+pub(super) fn is_outgoing(stack: &Stack, component: Component, shape: Shape) -> bool {
+    component.is_engine() && stack.unit(component).is_none_or(|unit| workload::shape(unit) != shape)
+}
