@@ -142,6 +142,13 @@ fn unschedulable(pod: &str, message: &str, offered: Option<&BTreeSet<String>>) -
         // A toleration would only put the model on a broken node.
         "mend a node whose GPUs are not ready; `kubectl get gpunodereports` says what is wrong with each"
             .to_owned()
+    } else if message.contains("untolerated taint(s)") {
+        // Later schedulers do not say which taint.
+        let or_else =
+            if message.contains("affinity") { ", or correct spec.nodeSelector or spec.affinity" } else { "" };
+        format!(
+            "mend a node whose GPUs are not ready (`kubectl get gpunodereports`), or add any other taint to spec.tolerations{or_else}"
+        )
     } else if message.contains("affinity") || message.contains("selector") {
         "correct spec.nodeSelector or spec.affinity, or label a node to match".to_owned()
     } else if message.contains("taint") {
