@@ -224,12 +224,25 @@ fn with_certificate(name: &str, configurations: Vec<Value>) -> Result<String> {
         "dnsNames": [value(format!(r#"printf "{name}.%s.svc" .Release.Namespace"#))],
         "issuerRef": value(format!(r#".Values.certificate.issuerRef | default (dict "name" "{name}")"#)),
     });
-    let lacking = format!(
-        "{{{{- if and {BY_SECRET} (not (and .Values.certificate.secretName .Values.certificate.caBundle)) }}}}\n\
-         {{{{- fail \"certificate.source is Secret, so set certificate.secretName and certificate.caBundle\" }}}}\n{{{{- end }}}}\n"
-    );
+    let [secret, bundle] = [".Values.certificate.secretName", ".Values.certificate.caBundle"];
+    let faults = [
+        (
+            format!("and {BY_SECRET} (not (and {secret} {bundle}))"),
+            "certificate.source is Secret, so set certificate.secretName and certificate.caBundle",
+        ),
+        (
+            format!("and (not {BY_SECRET}) (or {secret} {bundle})"),
+            "certificate.secretName or certificate.caBundle is set, so set certificate.source to Secret",
+        ),
+        (
+            format!("and (not {BY_CERT_MANAGER}) .Values.certificate.issuerRef"),
+            "certificate.issuerRef is set, so set certificate.source to CertManager",
+        ),
+    ];
+    let refusals = faults
+        .map(|(holds, why)| format!("{{{{- if {holds} }}}}\n{{{{- fail \"{why}\" }}}}\n{{{{- end }}}}\n"));
     let self_signed = of_kind("Issuer", json!({ "selfSigned": {} }));
-    Ok(lacking
+    Ok(refusals.concat()
         + &always(&configurations)?
         + &when(BY_CERT_MANAGER, &placed([of_kind("Certificate", certificate)]))?
         + &when(

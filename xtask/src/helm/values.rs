@@ -147,7 +147,17 @@ pub(super) fn flags(controller: Controller) -> Vec<(String, Setting)> {
         let setting = match (flag.get_action(), default.parse::<u32>()) {
             (clap::ArgAction::Append, _) => list(&path, json!({ "type": "string", "minLength": 1 }), &help),
             (_, Ok(number)) => {
-                setting(&path, number.into(), json!({ "type": "integer", "minimum": 0 }), &help)
+                let given = |number: u32| [controller.name().to_owned(), format!("--{name}={number}")];
+                let is_refused = |number| {
+                    let read = command.clone().try_get_matches_from(given(number));
+                    read.is_err_and(|error| error.kind() == clap::error::ErrorKind::ValueValidation)
+                };
+                setting(
+                    &path,
+                    number.into(),
+                    json!({ "type": "integer", "minimum": u32::from(is_refused(0)) }),
+                    &help,
+                )
             }
             _ => text(&path, &default, r"^\S*$", &help),
         };
@@ -159,7 +169,7 @@ pub(super) fn flags(controller: Controller) -> Vec<(String, Setting)> {
 fn image(path: &str, reference: &str, help: &str) -> [Setting; 3] {
     let (repository, tag) = reference.rsplit_once(':').unwrap_or((reference, ""));
     [
-        text(&format!("{path}.repository"), repository, r"^[^@\s]+$", help),
+        text(&format!("{path}.repository"), repository, r"^([^@\s]+/)?[^@:/\s]+$", help),
         text(&format!("{path}.tag"), tag, r"^[\w.-]*$", ""),
         text(&format!("{path}.digest"), "", "^(sha256:[0-9a-f]{64})?$", ""),
     ]

@@ -13,18 +13,24 @@ pub(super) const WHITE_LIST_GROUP: &str = "app.alauda.io";
 /// A shell script.
 pub(super) fn copy_list(images: &BTreeSet<Reference>, mirror: &Mirror, archives: &Path) -> Result<String> {
     let mut copies = BTreeMap::new();
-    for image in images.iter().filter(|image| !mirror.holds(&image.to_string())) {
+    for image in images {
+        let archive = archive_of(image, mirror, archives)?;
+        let is_in_the_mirror = mirror.holds(&image.to_string());
+        if is_in_the_mirror && archive.is_none() {
+            eprintln!(
+                "note: {image} names the mirror already, so it is not copied; to have it copied, give its source's name."
+            );
+            continue;
+        }
         let full = image.in_full();
         // skopeo takes a tag or a digest, and not both.
         let [tag, digest] = [(':', &full.tag), ('@', &full.digest)]
             .map(|(sign, part)| part.as_ref().map(|part| format!("{sign}{part}")));
-        let ours =
-            slipway_install::BINARIES.iter().find(|it| slipway_install::image(it) == image.to_string());
-        let source = match ours {
-            Some(binary) => format!("oci-archive:{}", archives.join(format!("{binary}.tar")).display()),
-            None => format!("docker://{}{}", full.name(), digest.clone().or(tag.clone()).unwrap_or_default()),
-        };
-        let copy = format!("docker://{}{}", mirror.name_of(image), tag.or(digest).unwrap_or_default());
+        let source = archive.unwrap_or_else(|| {
+            format!("docker://{}{}", full.name(), digest.clone().or(tag.clone()).unwrap_or_default())
+        });
+        let name = if is_in_the_mirror { image.name() } else { mirror.name_of(image) };
+        let copy = format!("docker://{name}{}", tag.or(digest).unwrap_or_default());
         if let Some(other) = copies.insert(copy.clone(), source.clone()).filter(|other| *other != source) {
             bail!(
                 "{other} and {source} would both be {copy}; use one of them, or mirror them under two prefixes"
@@ -35,6 +41,22 @@ pub(super) fn copy_list(images: &BTreeSet<Reference>, mirror: &Mirror, archives:
         format!("skopeo copy --all --preserve-digests {} {}\n", quoted(source), quoted(copy))
     };
     Ok(["set -e\n".to_owned()].into_iter().chain(copies.iter().map(line)).collect())
+}
+
+/// For Slipway's own images, whose names in a public registry are not ours.
+fn archive_of(image: &Reference, mirror: &Mirror, archives: &Path) -> Result<Option<String>> {
+    for binary in slipway_install::BINARIES {
+        let ours = Reference::parse(&slipway_install::image(binary))?;
+        let is_unplaced = image.name() == ours.name();
+        ensure!(
+            !is_unplaced || image.tag.is_none() || image.tag == ours.tag,
+            "{image} is not this release's {ours}, and names no registry; use that release's slipway, or name the registry that has it"
+        );
+        if is_unplaced || (image.name() == mirror.name_of(&ours) && image.tag == ours.tag) {
+            return Ok(Some(format!("oci-archive:{}", archives.join(format!("{binary}.tar")).display())));
+        }
+    }
+    Ok(None)
 }
 
 fn quoted(word: &str) -> String {

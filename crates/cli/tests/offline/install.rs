@@ -81,6 +81,18 @@ fn the_copy_list_keeps_paths_tags_and_digests_and_takes_only_names() {
             .unwrap_err()
             .contains("would both be")
     );
+    let copies = |image: &str| images("--mirror m.example.org", &pod(image));
+    let ours = concat!("slipway/gpu-agent:", env!("CARGO_PKG_VERSION"));
+    assert_eq!(copies(&format!("{ours}@sha256:{}", "0".repeat(64))), copies("alpine"));
+    assert!(copies("slipway/gpu-agent:other").unwrap_err().contains("names no registry"));
+    let mirrored = format!(
+        "{{kind: Deployment, metadata: {{name: gpu-controller}}, spec: {{template: {{spec: {{containers: [{{image: 'm.example.org/{ours}'}}]}}}}}}}}"
+    );
+    assert!(
+        images("--mirror m.example.org", &mirrored)
+            .unwrap()
+            .contains(&format!("gpu-agent.tar docker://m.example.org/{ours}\n"))
+    );
     assert!(images("--mirror https://m.example.org", "").unwrap_err().contains("no scheme"));
 }
 

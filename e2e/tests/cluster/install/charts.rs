@@ -36,6 +36,11 @@ fn a_misspelt_or_ill_typed_value_is_refused_by_name() {
         ("vllm-controller.tolerations[0].efect=NoSchedule", "efect"),
         ("gpu-controller.watchNamespaces={a}", "watchNamespaces"),
         ("infernex-controller.certificate.source=Secret", "certificate.secretName"),
+        ("infernex-controller.certificate.secretName=mine", "certificate.source"),
+        ("infernex-controller.certificate.issuerRef.name=mine", "certificate.source"),
+        ("vllm-controller.global.imageRegistri=example.org", "imageRegistri"),
+        ("vllm-controller.startupTimeout=0", "startupTimeout"),
+        ("vllm-controller.image.repository=example.org/mine:1", "repository"),
     ];
     for version in [install::HELM, install::OLDER_HELM] {
         let refusal = |chart: PathBuf, value| {

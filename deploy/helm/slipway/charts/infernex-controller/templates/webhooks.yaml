@@ -2,6 +2,12 @@
 {{- if and (eq .Values.certificate.source "Secret") (not (and .Values.certificate.secretName .Values.certificate.caBundle)) }}
 {{- fail "certificate.source is Secret, so set certificate.secretName and certificate.caBundle" }}
 {{- end }}
+{{- if and (not (eq .Values.certificate.source "Secret")) (or .Values.certificate.secretName .Values.certificate.caBundle) }}
+{{- fail "certificate.secretName or certificate.caBundle is set, so set certificate.source to Secret" }}
+{{- end }}
+{{- if and (not (eq .Values.certificate.source "CertManager")) .Values.certificate.issuerRef }}
+{{- fail "certificate.issuerRef is set, so set certificate.source to CertManager" }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
