@@ -49,9 +49,9 @@ fn link<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>) -> Plan {
     }
 }
 
-fn clash<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>) -> Option<State> {
+fn report<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>, outcome: &Outcome) -> Report<()> {
     let is_anothers = matches!(service, Reference::Found(found) if found.0 != source.metadata.name);
-    (is_anothers && Source::of(source).wants_a_stack).then(|| {
+    let clash = (is_anothers && Source::of(source).wants_a_stack).then(|| {
         let evidence = format!(
             "the InferNexService {} exists and is not linked to this one, so it is left alone",
             source.name_any()
@@ -61,7 +61,8 @@ fn clash<N: Names>(source: &Whole<N>, service: &Reference<LinkedTo>) -> Option<S
             evidence,
             "delete it, or give this LLMInferenceService another name",
         ))
-    })
+    });
+    Report::new((), Conditions::new(outcome).cause(clash))
 }
 
 pub(crate) struct Bridge {
@@ -174,15 +175,7 @@ impl Controller for Bridge {
     }
 
     fn report(source: &LlmService, seen: &Seen, outcome: &Outcome) -> Report<()> {
-        let has_none = !seen.presets.is_empty() && seen.presets.iter().all(|(_, found)| found.is_none());
-        let untrimmed = has_none.then(|| {
-            State::Waiting(Problem::new(
-                "PresetsNotFound",
-                "none of KServe's presets was found, so they are not trimmed and llm-d's sidecars stay",
-                "set the controller's --kserve-namespace to the namespace that has them",
-            ))
-        });
-        Report::new((), Conditions::new(outcome).cause(clash(source, &seen.service).or(untrimmed)))
+        report(source, &seen.service, outcome)
     }
 }
 
@@ -219,9 +212,6 @@ impl Controller for EarlierBridge {
     }
 
     fn report(source: &EarlierLlmService, service: &Self::Seen, outcome: &Outcome) -> Report<()> {
-        Report::new(
-            (),
-            Conditions::new(outcome).cause(service.as_ref().and_then(|service| clash(source, service))),
-        )
+        report(source, service.as_ref().unwrap_or(&Reference::Missing), outcome)
     }
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::kinds::LlmService;
+use crate::kinds::Whole;
 
 pub(super) const PRESETS: [Preset; 7] = [
     Preset("config-llm-template"),
@@ -38,15 +38,15 @@ impl Preset {
         format!("slipway.aiinfra.example.com/original-{}", self.0)
     }
 
-    pub(super) fn copy(self, source: &LlmService) -> String {
+    pub(super) fn copy<N>(self, source: &Whole<N>) -> String {
         format!("{}-infernex-{}", source.metadata.name.as_deref().unwrap_or_default(), self.0)
     }
 
-    pub(super) fn is_replaced(self, source: &LlmService) -> bool {
+    pub(super) fn is_replaced<N>(self, source: &Whole<N>) -> bool {
         source.status["annotations"][self.pin()] == self.copy(source)
     }
 
-    pub(super) fn original(self, source: &LlmService) -> String {
+    pub(super) fn original<N>(self, source: &Whole<N>) -> String {
         let annotation = if self.is_replaced(source) { self.record() } else { self.pin() };
         let named = source.status["annotations"][annotation].as_str().filter(|name| !name.is_empty());
         named.map_or_else(|| format!("kserve-{}", self.0), String::from)

@@ -22,6 +22,8 @@ pub(crate) struct Source {
     pub is_held: bool,
     pub disabled: Vec<String>,
     pub has_prefill: bool,
+    /// One of KServe's presets, which shows whether they can be found.
+    pub preset: String,
     pub base_refs: Vec<String>,
 }
 
@@ -42,6 +44,7 @@ impl Source {
                 .filter(|name| !name.is_empty())
                 .map(String::from)
                 .collect(),
+            preset: super::PRESETS[0].original(source),
             has_prefill: has_prefill(source),
             base_refs: base_refs.filter_map(|it| it["name"].as_str()).map(String::from).collect(),
         }

@@ -45,6 +45,7 @@ pub(super) struct Linked {
     pub mode: Mode,
     /// KServe serves only v1alpha1.
     pub is_earlier: bool,
+    pub lacks_presets: bool,
 }
 
 pub(super) struct KServe {
@@ -104,7 +105,14 @@ impl KServe {
                     .is_some_and(|has_prefill| *has_prefill);
             }
             let mode = if is_split { Mode::Split } else { Mode::Aggregate };
-            return Ok(Reference::Found(Arc::new(Linked { source, mode, is_earlier: index > 0 })));
+            let lacks_presets = source.wants_a_stack
+                && find_config(configs, context, kserve_namespace, &source.preset).await?.is_none();
+            return Ok(Reference::Found(Arc::new(Linked {
+                source,
+                mode,
+                is_earlier: index > 0,
+                lacks_presets,
+            })));
         }
         Ok(first_answer.map_or(Reference::Missing, Reference::Unavailable))
     }

@@ -118,6 +118,10 @@ fn contents(tenant: &Tenant) -> Result<BTreeMap<String, Value>> {
                 owners.map(|owner| format!("{} {}", owner["kind"], owner["name"])).collect();
             owners.sort();
             metadata["labels"]["rsg-uid"].take();
+            // A shared child is named for whichever owner came to it first.
+            metadata["labels"].as_object_mut().unwrap().retain(|name, value| {
+                name != "infernex.io/owner" || !owners.contains(&format!("\"InferNexService\" {value}"))
+            });
             object["metadata"] = json!({ "labels": metadata["labels"], "owners": owners });
             for own in
                 ["/status", "/spec/clusterIP", "/spec/clusterIPs", "/spec/template/metadata/labels/rsg-uid"]

@@ -45,7 +45,7 @@ fn a_labelled_source_gets_a_stack_that_follows_it_and_goes_with_it() {
         (tenant.stack_says(READY, &[])["mode"].take(), tenant.list(STACKS).len()),
         ("aggregate".into(), 1)
     );
-    tenant.until("events", "", |all| all.to_string().contains("PresetsNotFound"));
+    tenant.part_says("PresetsUntrimmed", "PresetsNotFound", &["--kserve-namespace"]);
 
     tenant.add(PRESETS, "LLMInferenceServiceConfig", "engines".into(), json!({ "prefill": {} }));
     tenant.until_children(CHAT, &[INDEXER, MOONCAKE, PROXY].concat());

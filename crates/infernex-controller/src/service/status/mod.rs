@@ -12,6 +12,7 @@ use slipway_reconcile::{Child, ChildOutcome, Conditions, Outcome, Problem, Repor
 use super::changeover::Changeover;
 use super::component::{Component, Part};
 use super::gather::Seen;
+use super::link::Linked;
 use super::plan::{self, services, workload};
 use super::stack::Stack;
 use crate::fields_ignored;
@@ -252,13 +253,23 @@ impl Notes {
             "someone scaled {}, which stands until its replicas are changed here; leave those out for a scaler",
             self.yielded.join(" and ")
         );
-        let untrimmed = "this KServe has no v1alpha2, so its presets cannot be trimmed and llm-d's sidecars stay; upgrade it to 0.17 or later";
+        let untrimmed = match seen.linked.as_deref() {
+            Some(Linked { is_earlier: true, .. }) => Some((
+                "KServeTooOld",
+                "this KServe has no v1alpha2, so its presets cannot be trimmed and llm-d's sidecars stay; upgrade it to 0.17 or later",
+            )),
+            Some(Linked { lacks_presets: true, .. }) => Some((
+                "PresetsNotFound",
+                "KServe's presets are not found, so llm-d's sidecars stay; set the controller's --kserve-namespace to where they are",
+            )),
+            _ => None,
+        };
         let changeover = seen
             .stack
             .as_ref()
             .ok()
             .and_then(|stack| Some(Changeover::under_way(stack, seen)?.message(stack)));
-        let is_earlier = seen.linked.as_ref().is_some_and(|linked| linked.is_earlier);
+
         [
             ("PodDefaultsPending", (!self.kept.is_empty()).then_some(State::Fine("NewerDefaultsWait", kept))),
             (
@@ -266,7 +277,7 @@ impl Notes {
                 (!self.yielded.is_empty()).then_some(State::Fine("WorkloadScaledDirectly", yielded)),
             ),
             ("EarlierEnginesKept", changeover.map(|message| State::Fine("SuccessorsNotReady", message))),
-            ("PresetsUntrimmed", is_earlier.then(|| State::Fine("KServeTooOld", untrimmed.to_owned()))),
+            ("PresetsUntrimmed", untrimmed.map(|(reason, message)| State::Fine(reason, message.to_owned()))),
         ]
     }
 }
