@@ -33,7 +33,7 @@ fn a_conversation_stays_with_its_engine_and_others_spread_despite_a_shared_begin
     let pool = pool(Policy::Prefix, 8);
     let turn =
         |conversation, turns: usize| place(&pool, &(text(0, 2048) + &text(conversation, 8192 * turns)));
-    (100..300).for_each(|conversation| drop(turn(conversation, 1)));
+    (100..1000).for_each(|conversation| drop(turn(conversation, 1)));
     let homes: Vec<_> = (1..=16).map(|conversation| turn(conversation, 1)).collect();
     assert_eq!(BTreeSet::from_iter(&homes).len(), 8);
     for turns in 2..6 {
