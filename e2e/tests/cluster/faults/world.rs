@@ -126,7 +126,7 @@ impl Slot {
             }
             Sort::Config => json!({ "components": { "cacheIndexer": { "enabled": dice.u8(..3) == 0 } } }),
             Sort::Tidal => {
-                let cron = if self.is_invalid { "soon" } else { "CRON_TZ=UTC 0 0 0 * * *" };
+                let cron = if self.is_invalid { "CRON_TZ=UTC soon" } else { "CRON_TZ=UTC 0 0 0 * * *" };
                 json!({ "targetRef": deployment("timed"), "triggers": { "times": { "rules": [{ "name": "daily", "cron": cron, "replicas": count + 1 }] } } })
             }
             Sort::Scaler => json!({
