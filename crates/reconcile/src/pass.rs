@@ -30,6 +30,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// Asking costs a server that is not there nothing, and work should go on soon after its return.
 const LONGEST_RETRY_IN_AN_OUTAGE: Duration = Duration::from_secs(2);
 
+/// Bounds the passes that only our own writes call for, so that a plan which never settles is no hot loop.
+const MOST_SECOND_LOOKS: u8 = 2;
+
 pub(crate) struct Runner<C> {
     controller: C,
     kind: Kind,
@@ -48,6 +51,7 @@ struct Memory {
     retry: Option<Box<Retry>>,
     /// Of an object whose status is not ours to keep it in.
     told: Option<Box<Problem>>,
+    second_looks: u8,
 }
 
 /// How a pass ended, short of writing its status.
@@ -59,6 +63,10 @@ struct Verdict {
 
 enum Next {
     Rest(Option<Duration>),
+    /// The plan was made from what the pass has since changed, and the echo of our own write wakes nobody.
+    SecondLook {
+        or_rest: Option<Duration>,
+    },
     Retry,
 }
 
@@ -112,8 +120,12 @@ impl<C: Controller> Runner<C> {
             }
         };
         let (result, again_after) = match next {
-            Next::Rest(again_after) => {
-                memory.retry = None;
+            Next::SecondLook { .. } if memory.second_looks < MOST_SECOND_LOOKS => {
+                (memory.retry, memory.second_looks) = (None, memory.second_looks + 1);
+                ("done", Some(Duration::ZERO))
+            }
+            Next::Rest(again_after) | Next::SecondLook { or_rest: again_after } => {
+                (memory.retry, memory.second_looks) = (None, 0);
                 ("done", again_after)
             }
             Next::Retry => (
@@ -185,7 +197,9 @@ impl<C: Controller> Runner<C> {
             memory.told = problem.cloned().map(Box::new);
         }
         match verdict.next {
-            Next::Rest(_) if C::PREDECESSOR.is_some() && memory.history.heirlooms == Heirlooms::Suspected => {
+            Next::Rest(_) | Next::SecondLook { .. }
+                if C::PREDECESSOR.is_some() && memory.history.heirlooms == Heirlooms::Suspected =>
+            {
                 Ok(Next::Rest(Some(Duration::ZERO)))
             }
             next => Ok(next),
@@ -269,7 +283,11 @@ impl<C: Controller> Runner<C> {
         }
         let report = C::report(&object, &seen, &outcome);
         let again_after = applier.again_after.into_iter().chain(context.gathered.lock().again_after).min();
-        let next = if applier.must_retry { Next::Retry } else { Next::Rest(again_after) };
+        let next = match (applier.must_retry, applier.wrote) {
+            (true, _) => Next::Retry,
+            (false, true) => Next::SecondLook { or_rest: again_after },
+            (false, false) => Next::Rest(again_after),
+        };
         Ok(Some(Verdict { fields: Some(to_json(&report.status)), conditions: report.conditions, next }))
     }
 

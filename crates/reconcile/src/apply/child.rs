@@ -253,9 +253,10 @@ impl Applier<'_> {
     }
 
     async fn fetch(&self, cache: &ChildCache, key: &Key) -> Result<Option<Live>, Error> {
+        let known = cache.store.revision(key);
         let raw = self.server.get(&cache.kind, key).await?;
         if raw.is_none() {
-            cache.store.forget(key);
+            cache.store.forget(key, known);
         }
         Ok(raw.and_then(|raw| read(cache, &raw)))
     }

@@ -76,12 +76,13 @@ impl Applier<'_> {
         let recorders = self.server.recorders.of(kind);
         let answer = match action {
             Action::Remove { uid, grace } => {
+                let known: Vec<_> = recorders.iter().map(|it| (it, it.revision(key))).collect();
                 match self.write(kind, key, Write::Delete { uid, version: None, grace: *grace }).await {
                     // One that has gone, or been replaced by another of its name, counts as deleted.
                     Err(error) if !error.is_stale() => return Err(error),
                     _ => {}
                 }
-                recorders.iter().for_each(|recorder| recorder.forget(key));
+                known.into_iter().for_each(|(recorder, revision)| recorder.forget(key, revision));
                 None
             }
             Action::Create(object) => Some(self.write(kind, key, Write::Create(object)).await?),

@@ -147,7 +147,7 @@ impl<'a> Applier<'a> {
     ) -> Result<(), Error> {
         match self.write(&cache.kind, key, Write::Delete { uid, version: Some(version), grace: None }).await {
             Err(error) if error.code() != Some(404) => return Err(error),
-            _ => cache.store.forget(key),
+            _ => cache.store.forget(key, version.parse().unwrap_or_default()),
         }
         Ok(())
     }

@@ -210,9 +210,13 @@ impl<P: PartialEq + Send + Sync> Recorder for Cache<P> {
         }
     }
 
-    fn forget(&self, key: &Key) {
+    fn revision(&self, key: &Key) -> u64 {
+        self.store.revision(key)
+    }
+
+    fn forget(&self, key: &Key, revision: u64) {
         let known = self.store.get(key);
-        self.store.forget(key);
-        self.tell(key, known, None);
+        self.store.forget(key, revision);
+        self.tell(key, known, self.store.get(key));
     }
 }

@@ -147,7 +147,7 @@ impl ChildCache {
         let live = Arc::new(self.read(raw)?);
         match live.labelled {
             true => self.store.record(raw, live.clone()),
-            false => self.store.forget(&raw.key()),
+            false => self.store.forget(&raw.key(), raw.revision()),
         }
         Some(live)
     }

@@ -216,9 +216,15 @@ impl<P: PartialEq + Send + Sync> Recorder for Cache<P> {
         }
     }
 
-    fn forget(&self, key: &Key) {
+    fn revision(&self, key: &Key) -> u64 {
+        let by_namespace = &self.inner.lock().by_namespace;
+        let queries = by_namespace.get(key.namespace()).into_iter().flat_map(HashMap::values);
+        queries.filter_map(|matches| matches.revision(key)).max().unwrap_or(0)
+    }
+
+    fn forget(&self, key: &Key, revision: u64) {
         let by_namespace = &mut self.inner.lock().by_namespace;
         let queries = by_namespace.get_mut(key.namespace()).into_iter().flat_map(HashMap::values_mut);
-        queries.for_each(|matches| matches.forget(key));
+        queries.for_each(|matches| matches.forget(key, revision));
     }
 }

@@ -124,8 +124,14 @@ impl<P> Matches<P> {
         }
     }
 
-    pub(super) fn forget(&mut self, key: &Key) {
-        if let Ok(place) = self.place(key) {
+    pub(super) fn revision(&self, key: &Key) -> Option<u64> {
+        Some(self.members[self.place(key).ok()?].revision)
+    }
+
+    pub(super) fn forget(&mut self, key: &Key, revision: u64) {
+        if let Ok(place) = self.place(key)
+            && self.members[place].revision <= revision
+        {
             self.members.remove(place);
             self.wake();
         }

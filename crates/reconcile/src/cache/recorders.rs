@@ -11,7 +11,13 @@ use crate::key::Kind;
 pub(crate) trait Recorder: Send + Sync {
     fn record(&self, raw: &Raw);
 
-    fn forget(&self, _key: &Key) {}
+    /// To be read before a deletion, for `forget`.
+    fn revision(&self, _key: &Key) -> u64 {
+        0
+    }
+
+    /// Drops what is cached of a deleted object, unless that is later than `revision`.
+    fn forget(&self, _key: &Key, _revision: u64) {}
 }
 
 type OfAKind = (Kind, Arc<dyn Recorder>);

@@ -115,8 +115,17 @@ impl<T: Owned> Store<T> {
         }
     }
 
-    pub(crate) fn forget(&self, key: &Key) {
-        self.0.lock().remove(key);
+    pub(crate) fn revision(&self, key: &Key) -> u64 {
+        self.0.lock().entries.get(key).map_or(0, |entry| entry.revision)
+    }
+
+    /// Takes in that what was known at this revision has gone, ahead of the watch. Anything later
+    /// stays, as it may be another of that name, of which the watch will not tell again.
+    pub(crate) fn forget(&self, key: &Key, revision: u64) {
+        let mut inner = self.0.lock();
+        if inner.entries.get(key).is_some_and(|entry| entry.revision <= revision) {
+            inner.remove(key);
+        }
     }
 
     pub(crate) fn take(
@@ -233,6 +242,19 @@ mod tests {
         let store = Store::new();
         feed(&store, Change::Deleted(&raw("a", 8)));
         store.record(&raw("a", 7), Arc::new(7));
+        assert_eq!(version(&store, "a"), None);
+    }
+
+    #[test]
+    fn a_slow_answer_to_a_deletion_does_not_hide_another_of_that_name() {
+        let (store, key) = (Store::new(), Key::new("", "a"));
+        feed(&store, Change::Changed(&raw("a", 7)));
+        let asked_at = store.revision(&key);
+        feed(&store, Change::Deleted(&raw("a", 8)));
+        feed(&store, Change::Changed(&raw("a", 9)));
+        store.forget(&key, asked_at);
+        assert_eq!(version(&store, "a"), Some(9));
+        store.forget(&key, 9);
         assert_eq!(version(&store, "a"), None);
     }
 
