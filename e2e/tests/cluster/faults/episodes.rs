@@ -95,7 +95,7 @@ impl Episode {
 /// The edit is mostly taken back meanwhile, so that the new leader has nothing of its own to write.
 fn freeze(world: &mut World<'_>, replicas: &mut Replicas, dice: &mut Rng) -> Result<()> {
     world.mend()?;
-    wait_for("a quiet start", || judge::check_quiet(world, replicas))?;
+    wait_up_to(judge::PATIENCE, "a quiet start", || judge::check_quiet(world, replicas))?;
     let index = dice.usize(1..world.slots.len());
     let (before, lab) = (world.slots[index].clone(), world.tenant.lab.clone());
     let [deposed, successor] = replicas.of(before.sort.controller())?;
@@ -114,7 +114,7 @@ fn freeze(world: &mut World<'_>, replicas: &mut Replicas, dice: &mut Rng) -> Res
         0 => world.rewrite(index)?,
         _ => world.put(index, before.spec)?,
     }
-    wait_for("the successor to catch up", || {
+    wait_up_to(judge::PATIENCE, "the successor to catch up", || {
         successor
             .controller
             .wait_until_idle()

@@ -25,7 +25,7 @@ const CHILD_KINDS: [&str; 8] = [
 ];
 const ENGINES: [&str; 5] = ["a", "b", "x-engine-aggregate", "y-engine-pd-prefill", "y-engine-pd-decode"];
 /// Beyond the longest wait between tries.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// Long enough for a controller that fights itself to write again.
 const QUIET: Duration = Duration::from_millis(150);
 

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use fastrand::Rng;
+use http::Method;
+use serde_json::json;
 use slipway_e2e::{Lab, Options};
 
 use crate::tenant::*;
@@ -37,6 +39,7 @@ fn whatever_fails_the_children_end_as_a_fresh_plan_gives_them() {
     let lab =
         lab(Options { crds, workloads: false, collects_garbage: true, audit: false, ..Options::default() });
     let mut replicas = Replicas::start(&lab).unwrap();
+    wait_for_the_garbage_collector(&lab);
     for seed in seeds(SHORT_RUN) {
         let (mut story, started) = (Vec::new(), std::time::Instant::now());
         if let Err(error) = run(&lab, &mut replicas, seed, &mut story) {
@@ -48,6 +51,15 @@ fn whatever_fails_the_children_end_as_a_fresh_plan_gives_them() {
         }
         eprintln!("seed {seed} passed in {:.1?}", started.elapsed());
     }
+}
+
+/// It does not live through a restart of the API server while it is starting.
+fn wait_for_the_garbage_collector(lab: &Arc<Lab>) {
+    let tenant = Tenant::within(lab);
+    let gone = json!({ "apiVersion": "aiinfra.example.com/v1alpha1", "kind": "VLLMService", "name": "gone", "uid": "gone" });
+    let garbage = json!({ "metadata": { "name": "garbage", "ownerReferences": [gone] } });
+    lab.request(Method::POST, &tenant.path("configmaps", ""), Some(&garbage)).unwrap();
+    tenant.until_gone("configmaps", "garbage");
 }
 
 fn run(lab: &Arc<Lab>, replicas: &mut Replicas, seed: u64, story: &mut Vec<String>) -> Result<()> {
