@@ -1,7 +1,7 @@
 //! Every request that a pass makes. All writes go through one door, which checks the lease.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, header};
 use kube::Client;
@@ -168,7 +168,11 @@ impl Server {
     }
 
     async fn send(&self, request: http::request::Builder, body: String) -> Result<Raw, Error> {
-        in_time(self.client.request(request.body(body.into_bytes()).map_err(kube::Error::HttpError)?)).await
+        let (request, asked_at) =
+            (request.body(body.into_bytes()).map_err(kube::Error::HttpError)?, Instant::now());
+        let mut answer: Raw = in_time(self.client.request(request)).await?;
+        answer.asked_at = Some(asked_at);
+        Ok(answer)
     }
 }
 

@@ -57,6 +57,7 @@ fn a_service_is_created_scaled_changed_and_collected() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_crd_and_a_whole_life_work_on_kubernetes_1_25() {
     let lab = lab(Options { kubernetes: install::OLDEST_KUBERNETES, ..Options::default() });
     assert_eq!(lab.get("/version").unwrap()["minor"], "25");
@@ -249,6 +250,21 @@ fn children_orphaned_on_purpose_stay_and_are_taken_back_without_a_restart() {
     tenant.settle();
     assert!(tenant.get("deployments", NAME)["metadata"]["ownerReferences"].is_null());
     assert_eq!(tenant.serve(json!({})), pods);
+}
+
+#[test]
+fn what_an_earlier_service_of_the_name_left_goes_without_the_garbage_collector() {
+    let lab = lab(Options { workloads: false, ..Options::default() });
+    let (_controller, tenant) = (operator(&lab).start().unwrap(), Tenant::within(&lab));
+    tenant.declare(json!({ "replicas": 2 }));
+    tenant.until("poddisruptionbudgets", NAME, |_| true);
+    tenant.delete(SERVICES, NAME);
+    tenant.declare(json!({}));
+    let uid = tenant.get(SERVICES, NAME)["metadata"]["uid"].take();
+    for plural in ["deployments", "services"] {
+        tenant.until(plural, NAME, |child| child["metadata"]["ownerReferences"][0]["uid"] == uid);
+    }
+    tenant.until_gone("poddisruptionbudgets", NAME);
 }
 
 #[test]

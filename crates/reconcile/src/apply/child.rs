@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::workload::template_field;
-use super::{Applier, Heirlooms, Owner, Ownership, marks, shared, workload};
+use super::{Applier, Heirlooms, Owner, Ownership, marks, retried, shared, workload};
 use crate::cache::{ChildCache, Controlling, LiveChild, Raw};
 use crate::key::Kind;
 use crate::server::Write;
@@ -109,6 +109,11 @@ impl Applier<'_> {
                 Err(error) if error.is_stale() && steps < MOST_STEPS && !matches!(error, Error::Outdated) => {
                     live = self.fetch(cache, &key).await?;
                 }
+                // What is missing is not the child but something that it needs, such as a RoleBinding's Role.
+                Err(error) if error.code() == Some(404) => {
+                    self.must_retry = true;
+                    return Ok(ChildOutcome::Failed(retried(&writing(child), &error)));
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -123,6 +128,12 @@ impl Applier<'_> {
         live: &mut Option<Live>,
     ) -> Result<Option<ChildOutcome>, Error> {
         let facts = live.as_ref().map(|live| live.facts.clone());
+        if let Some(left) = facts.as_ref().filter(|facts| !facts.deleting && facts.is_a_namesakes(self.owner))
+        {
+            self.collect(cache, key, left).await?;
+            *live = None;
+            return Ok(None);
+        }
         if let Some(state) = facts.as_ref().and_then(|facts| self.obstacle(child, facts)) {
             self.look_again(NAME_TAKEN_POLL);
             return Ok(Some(ChildOutcome::Failed(state)));
@@ -264,15 +275,17 @@ impl Applier<'_> {
     /// Why the object of the child's name must not be written.
     fn obstacle(&self, child: &Child, live: &LiveChild) -> Option<State> {
         let what = format!("{} {}", child.kind.name(), child.name);
-        let going = || {
-            Some(State::Working("WaitingForDeletion", format!("an earlier {what} is still being deleted")))
-        };
+        if live.deleting {
+            return Some(State::Working(
+                "WaitingForDeletion",
+                format!("an earlier {what} is still being deleted"),
+            ));
+        }
         let holder = match &live.controlling {
-            _ if live.deleting => return going(),
             Controlling::Shared(_) if child.shared => return None,
             Controlling::Shared(_) => "is shared by others".to_owned(),
             Controlling::OurKind { uid, .. } if **uid == *self.owner.uid => return None,
-            Controlling::OurKind { key, .. } if key == self.owner.key => return going(),
+
             // Left behind by `kubectl delete --cascade=orphan`.
             Controlling::Nobody if live.marked && live.labelled => return None,
             Controlling::Nobody => "was made by someone else".to_owned(),
@@ -325,6 +338,10 @@ impl Applier<'_> {
             refusal: refusal.map(|problem| (problem, Instant::now())),
         }));
     }
+}
+
+pub(super) fn writing(child: &Child) -> String {
+    format!("writing the {} {}", child.kind.name(), child.name)
 }
 
 fn read(cache: &ChildCache, raw: &Raw) -> Option<Live> {

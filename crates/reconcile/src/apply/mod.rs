@@ -23,7 +23,7 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde_json::Value;
 
-use crate::cache::ChildCache;
+use crate::cache::{ChildCache, LiveChild};
 use crate::key::Kind;
 use crate::server::{Server, Write};
 use crate::{ChildOutcome, Controller, Error, Key, Outcome, Plan, Problem, State};
@@ -90,9 +90,7 @@ impl<'a> Applier<'a> {
         for child in &plan.children {
             let result = match self.apply(child).await {
                 Ok(result) => result,
-                Err(error) => ChildOutcome::Failed(
-                    self.failed(&format!("writing the {} {}", child.kind.name(), child.name), error)?,
-                ),
+                Err(error) => ChildOutcome::Failed(self.failed(&child::writing(child), error)?),
             };
             if let (ChildOutcome::Failed(state), false) = (&result, child.optional) {
                 outcome.failure = Some(state.clone());
@@ -120,13 +118,17 @@ impl<'a> Applier<'a> {
                 let is_it = |kind: &Kind, name: &str| *kind == cache.kind && name == key.name();
                 let wanted = plan.children.iter().any(|child| is_it(&child.kind, &child.name))
                     || plan.kept.iter().any(|(kind, name)| is_it(kind, name));
-                let is_shared = live.is_shared_by(self.owner.uid);
-                if wanted || live.deleting || !(is_shared || live.is_controlled_by(self.owner.uid)) {
+                if wanted || live.deleting {
                     continue;
                 }
-                let removed = match is_shared {
-                    true => self.leave(cache, &key).await,
-                    false => self.delete_child(cache, &key, &live.uid, &live.version).await,
+                let removed = if live.is_controlled_by(self.owner.uid) {
+                    self.delete_child(cache, &key, &live.uid, &live.version).await
+                } else if live.is_a_namesakes(self.owner) {
+                    self.collect(cache, &key, &live).await
+                } else if live.sharers().iter().any(|sharer| sharer.key == *self.owner.key) {
+                    self.leave(cache, &key).await
+                } else {
+                    continue;
                 };
                 if let Err(error) = removed {
                     return self
@@ -136,6 +138,13 @@ impl<'a> Applier<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Deletes what an earlier object of the owner's name left. The garbage collector never does, if it had
+    /// to list again between that one's deletion and this one's making.
+    async fn collect(&mut self, cache: &ChildCache, key: &Key, left: &LiveChild) -> Result<(), Error> {
+        self.check_owner().await?;
+        self.delete_child(cache, key, &left.uid, &left.version).await
     }
 
     async fn delete_child(

@@ -21,7 +21,6 @@ fn reference(kin: Owner<'_>, key: &Key, uid: &str) -> Value {
 
 impl Applier<'_> {
     pub(super) async fn join(&mut self, cache: &ChildCache, key: &Key) -> Result<(), Error> {
-        self.check_owner().await?;
         let (metadata, mut owners) = self.other_owners(cache, key).await?;
         owners.push(reference(self.owner, self.owner.key, self.owner.uid));
         self.set_owners(cache, key, &metadata, owners).await
@@ -37,13 +36,18 @@ impl Applier<'_> {
         self.delete_child(cache, key, uid, version).await
     }
 
-    /// Read afresh, as the cache keeps only owners of our kind.
+    /// Read afresh, as the cache keeps only owners of our kind. An earlier object of our name is none.
     async fn other_owners(&self, cache: &ChildCache, key: &Key) -> Result<(Value, Vec<Value>), Error> {
+        self.check_owner().await?;
         let mut object: Value =
             self.server.get(&cache.kind, key).await?.and_then(|raw| raw.decode()).ok_or(Error::Outdated)?;
         let metadata = object["metadata"].take();
         let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-        let others = owners.filter(|owner| owner["uid"] != self.owner.uid).cloned().collect();
+        let ours = reference(self.owner, self.owner.key, self.owner.uid);
+        let others = owners
+            .filter(|owner| ["kind", "name"].iter().any(|field| owner[field] != ours[field]))
+            .cloned()
+            .collect();
         Ok((metadata, others))
     }
 

@@ -13,7 +13,7 @@ use super::raw::View;
 use super::store::{Owned, Store};
 use super::watch::{Change, Scope, Sink};
 use super::{Projection, Raw};
-use crate::apply::{Fingerprint, LiveWorkload, Ownership, marks};
+use crate::apply::{Fingerprint, LiveWorkload, Owner, Ownership, marks};
 use crate::key::Kind;
 use crate::queue::{Priority, Queue};
 use crate::setup::MANAGED_BY;
@@ -87,6 +87,11 @@ impl LiveChild {
 
     pub(crate) fn is_shared_by(&self, owner_uid: &str) -> bool {
         self.sharers().iter().any(|sharer| *sharer.uid == *owner_uid)
+    }
+
+    /// Whether it is controlled by another object of this name, such as one that was deleted and made again.
+    pub(crate) fn is_a_namesakes(&self, owner: Owner<'_>) -> bool {
+        matches!(&self.controlling, Controlling::OurKind { key, uid } if key == owner.key && **uid != *owner.uid)
     }
 
     pub(crate) fn is_controlled_by(&self, owner_uid: &str) -> bool {

@@ -9,6 +9,7 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 
 use super::matches::{List, Matches, Query, User};
+use super::reach::{self, Reach};
 use super::watch::{Change, Scope, Sink, not_watched};
 use super::{PAGE_SIZE, Raw, Recorder, Reference};
 use crate::key::{Kind, could_be_a_name};
@@ -38,8 +39,7 @@ struct Inner<P> {
 
 #[derive(Default)]
 struct Feed {
-    /// The newest revision that the watch has delivered.
-    reached: u64,
+    reach: Reach,
     unavailable: Option<Problem>,
 }
 
@@ -187,14 +187,13 @@ impl<P: PartialEq + Send + Sync> Sink for Cache<P> {
     fn take(&self, scope: &Scope, change: Change<'_>) {
         let inner = &mut *self.inner.lock();
         let feed = inner.feeds.entry(scope.clone()).or_default();
+        feed.reach.follow(change);
         match change {
             Change::Listing => {
-                feed.reached = 0;
                 inner.restarts += 1;
                 inner.within(scope).for_each(Matches::doubt);
             }
             Change::Listed(raw) | Change::Changed(raw) | Change::Deleted(raw) => {
-                feed.reached = feed.reached.max(raw.revision());
                 self.observe(inner, raw, !matches!(change, Change::Deleted(_)));
             }
             Change::ListEnded | Change::Unavailable(_) => {
@@ -210,8 +209,11 @@ impl<P: PartialEq + Send + Sync> Sink for Cache<P> {
 impl<P: PartialEq + Send + Sync> Recorder for Cache<P> {
     fn record(&self, raw: &Raw) {
         let (inner, key) = (&mut *self.inner.lock(), raw.key());
-        // If the watch is past this answer, the object may even be gone.
-        if inner.feeds.iter().any(|(scope, feed)| scope.covers(&key) && feed.reached < raw.revision()) {
+        if inner
+            .feeds
+            .iter()
+            .any(|(scope, feed)| scope.covers(&key) && feed.reach.judge(raw) == reach::Answer::Ahead)
+        {
             self.observe(inner, raw, true);
         }
     }

@@ -6,6 +6,7 @@ mod lookup;
 mod matches;
 mod objects;
 mod raw;
+mod reach;
 mod recorders;
 mod references;
 mod related;

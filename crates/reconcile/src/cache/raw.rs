@@ -2,6 +2,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta};
@@ -16,6 +17,8 @@ use crate::{Key, Labels, Object};
 pub(crate) struct Raw {
     meta: ObjectMeta,
     json: Box<RawValue>,
+    /// When the request that it answers was sent. `None` in a list or a watch.
+    pub asked_at: Option<Instant>,
 }
 
 impl Raw {
@@ -74,7 +77,11 @@ impl<'de> Deserialize<'de> for Raw {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let head: Head = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
         let Identity { namespace, name, resource_version } = head.metadata;
-        Ok(Self { meta: ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() }, json })
+        Ok(Self {
+            meta: ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() },
+            json,
+            asked_at: None,
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Raw;
+use super::reach::{Answer, Reach};
 use super::watch::{Change, Scope};
 use crate::{Key, Problem};
 
@@ -46,15 +47,22 @@ struct Inner<T> {
 
 struct Entry<T> {
     revision: u64,
-    /// Cleared when a list begins.
-    confirmed: bool,
+    standing: Standing,
     value: Arc<T>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Confirmed,
+    /// A list has begun, and has not named it yet.
+    Doubted,
+    /// The same, but an answer has renewed it since, so the list may be the older of the two.
+    Renewed,
 }
 
 #[derive(Default)]
 struct Feed {
-    /// The newest revision that the watch has delivered.
-    reached: u64,
+    reach: Reach,
     started: bool,
     unavailable: Option<Problem>,
 }
@@ -104,15 +112,19 @@ impl<T: Owned> Store<T> {
         self.0.lock().feeds.iter().find(|(scope, _)| scope.covers(key))?.1.unavailable.clone()
     }
 
-    /// Takes in the server's answer to a write, ahead of the watch. If the watch is past it, the
-    /// object may even be gone, so the answer is dropped.
+    /// Takes in the server's answer to a request, ahead of the watch.
     pub(crate) fn record(&self, raw: &Raw, value: Arc<T>) {
         let (key, revision) = (raw.key(), raw.revision());
         let mut inner = self.0.lock();
-        let passed = inner.feeds.iter().any(|(scope, feed)| scope.covers(&key) && feed.reached >= revision);
-        if !passed && inner.entries.get(&key).is_none_or(|entry| entry.revision < revision) {
-            inner.insert(key, revision, value);
-        }
+        let feed = inner.feeds.iter().find(|(scope, _)| scope.covers(&key));
+        let answer = feed.map_or(Answer::Ahead, |(_, feed)| feed.reach.judge(raw));
+        let standing = match (answer, inner.entries.get(&key)) {
+            (Answer::Overtaken, _) | (Answer::CrossedAList, None) => return,
+            (_, Some(known)) if known.revision >= revision => return,
+            (_, Some(known)) if known.standing != Standing::Confirmed => Standing::Renewed,
+            _ => Standing::Confirmed,
+        };
+        inner.insert(key, Entry { revision, standing, value });
     }
 
     pub(crate) fn revision(&self, key: &Key) -> u64 {
@@ -138,31 +150,33 @@ impl<T: Owned> Store<T> {
         let inner = &mut *guard;
         let feed = inner.feeds.entry(scope.clone()).or_default();
         let at_start = !feed.started;
+        feed.reach.follow(change);
         match change {
             Change::Listing => {
-                // After a restore of etcd, revisions start lower.
-                feed.reached = 0;
                 inner
                     .entries
                     .iter_mut()
                     .filter(|(key, _)| scope.covers(key))
-                    .for_each(|(_, entry)| entry.confirmed = false);
+                    .for_each(|(_, entry)| entry.standing = Standing::Doubted);
                 Vec::new()
             }
             Change::Listed(raw) | Change::Changed(raw) | Change::Deleted(raw) => {
                 let (key, revision) = (raw.key(), raw.revision());
                 let deleted = matches!(change, Change::Deleted(_));
-                feed.reached = feed.reached.max(revision);
+
                 if let Some(known) = inner.entries.get_mut(&key)
                     && ((known.revision == revision && !deleted)
-                        || (known.revision > revision && known.confirmed))
+                        || (known.revision > revision && known.standing != Standing::Doubted))
                 {
-                    known.confirmed = true;
+                    known.standing = Standing::Confirmed;
                     return Vec::new();
                 }
                 let after = if deleted { None } else { project(raw).map(Arc::new) };
                 let before = match &after {
-                    Some(value) => inner.insert(key.clone(), revision, value.clone()),
+                    Some(value) => inner.insert(
+                        key.clone(),
+                        Entry { revision, standing: Standing::Confirmed, value: value.clone() },
+                    ),
                     None => inner.remove(&key),
                 };
                 vec![News { key, before, after, at_start }]
@@ -172,10 +186,9 @@ impl<T: Owned> Store<T> {
                 feed.unavailable =
                     if let Change::Unavailable(problem) = change { Some(problem.clone()) } else { None };
                 let all_gone = feed.unavailable.is_some();
-                let gone = inner
-                    .entries
-                    .iter()
-                    .filter(|(key, entry)| scope.covers(key) && (all_gone || !entry.confirmed));
+                let gone = inner.entries.iter().filter(|(key, entry)| {
+                    scope.covers(key) && (all_gone || entry.standing != Standing::Confirmed)
+                });
                 let gone: Vec<Key> = gone.map(|(key, _)| key.clone()).collect();
                 gone.into_iter()
                     .map(|key| News { before: inner.remove(&key), key, after: None, at_start })
@@ -186,12 +199,12 @@ impl<T: Owned> Store<T> {
 }
 
 impl<T: Owned> Inner<T> {
-    fn insert(&mut self, key: Key, revision: u64, value: Arc<T>) -> Option<Arc<T>> {
+    fn insert(&mut self, key: Key, entry: Entry<T>) -> Option<Arc<T>> {
         let before = self.remove(&key);
-        for owner in value.owners() {
+        for owner in entry.value.owners() {
             self.by_owner.insert((owner.clone(), key.clone()));
         }
-        self.entries.insert(key, Entry { revision, confirmed: true, value });
+        self.entries.insert(key, entry);
         before
     }
 
@@ -215,6 +228,12 @@ mod tests {
     fn raw(name: &str, revision: u64) -> Raw {
         serde_json::from_str(&format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{revision}"}}}}"#))
             .unwrap()
+    }
+
+    fn asked_now(name: &str, revision: u64) -> Raw {
+        let mut answer = raw(name, revision);
+        answer.asked_at = Some(std::time::Instant::now());
+        answer
     }
 
     fn feed(store: &Store<u64>, change: Change<'_>) -> usize {
@@ -256,6 +275,32 @@ mod tests {
         assert_eq!(version(&store, "a"), Some(9));
         store.forget(&key, 9);
         assert_eq!(version(&store, "a"), None);
+    }
+
+    #[test]
+    fn an_answer_that_crosses_a_list_keeps_nothing_that_the_list_lacks() {
+        let store = Store::new();
+        feed(&store, Change::Changed(&raw("known", 5)));
+        let slow = asked_now("slow", 7);
+        feed(&store, Change::Listing);
+        store.record(&asked_now("known", 8), Arc::new(8));
+        store.record(&asked_now("new", 9), Arc::new(9));
+        feed(&store, Change::ListEnded);
+        store.record(&slow, Arc::new(7));
+        assert_eq!(store.all(), []);
+        store.record(&asked_now("later", 10), Arc::new(10));
+        assert_eq!(version(&store, "later"), Some(10));
+    }
+
+    #[test]
+    fn a_list_does_not_undo_a_write_made_while_it_came() {
+        let store = Store::new();
+        feed(&store, Change::Changed(&raw("a", 5)));
+        feed(&store, Change::Listing);
+        store.record(&asked_now("a", 8), Arc::new(8));
+        feed(&store, Change::Listed(&raw("a", 5)));
+        feed(&store, Change::ListEnded);
+        assert_eq!(version(&store, "a"), Some(8));
     }
 
     #[test]
