@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
+use slipway_e2e::faulty_network::Write;
 use slipway_e2e::gpu::{API, TAINT};
 use slipway_e2e::{wait_for, wait_up_to};
 
@@ -118,10 +119,13 @@ fn contents(tenant: &Tenant) -> Result<BTreeMap<String, Value>> {
                 owners.map(|owner| format!("{} {}", owner["kind"], owner["name"])).collect();
             owners.sort();
             metadata["labels"]["rsg-uid"].take();
-            // A shared child is named for whichever owner came to it first.
-            metadata["labels"].as_object_mut().unwrap().retain(|name, value| {
-                name != "infernex.io/owner" || !owners.contains(&format!("\"InferNexService\" {value}"))
-            });
+            // A shared child is named for whichever owner came to it first, and selects that one's pods.
+            let selector = object.pointer_mut("/spec/selector").filter(|_| owners.len() > 1);
+            for labels in selector.into_iter().chain([&mut metadata["labels"]]) {
+                labels.as_object_mut().unwrap().retain(|name, value| {
+                    name != "infernex.io/owner" || !owners.contains(&format!("\"InferNexService\" {value}"))
+                });
+            }
             object["metadata"] = json!({ "labels": metadata["labels"], "owners": owners });
             for own in
                 ["/status", "/spec/clusterIP", "/spec/clusterIPs", "/spec/template/metadata/labels/rsg-uid"]
@@ -150,19 +154,27 @@ fn check_nodes(world: &World<'_>, policy: Option<&Value>) -> Result<()> {
 
 /// Goes through every version that a controller wrote. A template may change only for a later image.
 fn check_restarts(tenant: &Tenant, replicas: &Replicas) -> Result<()> {
-    let writes = replicas.writes();
+    let (writes, owners) =
+        (replicas.writes(), [SERVICES, "infernexservices"].map(|plural| tenant.list(plural)).concat());
     for name in ENGINES.into_iter().chain(TARGETS) {
         let path = tenant.path("deployments", name);
         let mut landed: Vec<_> = writes
             .iter()
             .filter(|it| it.uri.path() == path && it.status.as_ref().is_some_and(StatusCode::is_success))
             .collect();
-        ensure!(
-            landed
-                .iter()
-                .all(|write| write.method != Method::DELETE && write.answer["spec"]["replicas"] != 0),
-            "{name} was stopped"
-        );
+        let has_lost_its_owner = |uid: &Value| {
+            let mut versions = landed.iter().map(|it| &it.answer["metadata"]).filter(|it| it["uid"] == *uid);
+            let owner =
+                versions.next().map_or(&Value::Null, |metadata| &metadata["ownerReferences"][0]["uid"]);
+            owner.is_string() && owners.iter().all(|live| live["metadata"]["uid"] != *owner)
+        };
+        for Write { method, answer, .. } in &landed {
+            ensure!(answer["spec"]["replicas"] != 0, "{name} was stopped");
+            ensure!(
+                method != Method::DELETE || has_lost_its_owner(&answer["details"]["uid"]),
+                "{name} was deleted"
+            );
+        }
         landed.sort_by_key(|write| version(&write.answer));
         for pair in landed
             .windows(2)
