@@ -21,6 +21,14 @@ jobs:
       - run: rustup toolchain install
       - run: bash .ci/run
 
+  oldest-kubernetes:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install
+      - run: cargo xtask test --oldest
+
   real-node:
     runs-on: ubuntu-24.04
     timeout-minutes: 90

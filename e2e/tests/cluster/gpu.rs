@@ -383,6 +383,7 @@ fn an_agent_speaks_only_for_its_own_node_and_its_silence_is_no_failure() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_examples_in_the_docs_are_valid_on_the_oldest_kubernetes() {
     let fleet = Fleet(lab(Options {
         workloads: false,

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn only_what_needs_a_missing_kind_waits_and_it_goes_on_when_that_is_installed() {
     let lab = bare_lab(Vec::new());
     let _controller = stack_operator(&lab).start().unwrap();

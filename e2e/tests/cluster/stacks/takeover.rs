@@ -45,6 +45,7 @@ fn until_templates_are_open(lab: &Lab, are_open: bool) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stored_objects_open_whole_and_their_engines_run_on_until_the_user_changes_them() {
     let lab = full_lab();
     let examples = upstream("examples/insvc").zip(upstream("crds")).map(|(examples, crds)| {
