@@ -27,6 +27,8 @@ const CHILD_KINDS: [&str; 8] = [
 const ENGINES: [&str; 5] = ["a", "b", "x-engine-aggregate", "y-engine-pd-prefill", "y-engine-pd-decode"];
 /// Beyond the longest wait between tries.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+/// After some restarts of the API server, the garbage collector waits up to a minute between tries.
+const COLLECTORS_PATIENCE: Duration = Duration::from_secs(180);
 /// Long enough for a controller that fights itself to write again.
 const QUIET: Duration = Duration::from_millis(150);
 
@@ -53,7 +55,7 @@ pub(super) fn all(world: &World<'_>, replicas: &mut Replicas) -> Result<()> {
     for tenant in [tenant, &fresh] {
         world.slots.iter().try_for_each(|slot| slot.deleted().store(tenant))?;
     }
-    wait_up_to(PATIENCE, "nothing to be left behind", || {
+    wait_up_to(COLLECTORS_PATIENCE, "nothing to be left behind", || {
         let is_others = |name: &str| {
             let (plural, name) = name.split_once('/').unwrap();
             // A group leaves its copies running.
