@@ -65,7 +65,8 @@ pub async fn release(client: &Client, agent_namespace: &str) -> Result<Vec<Strin
     }
     // Nobody would keep their verdicts true. Test pods go with them.
     let (reports, options) = (Api::<GpuNodeReport>::all(client.clone()), DeleteParams::background());
-    unless_gone(reports.delete_collection(&options, &ListParams::default()).await)?;
+    // Kubernetes 1.25 refuses options here that do not name their kind, as kube's do not.
+    unless_gone(reports.delete_collection(&DeleteParams::default(), &ListParams::default()).await)?;
     let agents = Api::<DaemonSet>::namespaced(client.clone(), agent_namespace);
     freed.extend(
         unless_gone(agents.delete(AGENT_NAME, &options).await)?.map(|_| format!("daemonset/{AGENT_NAME}")),

@@ -114,22 +114,24 @@ pub fn quota_shortfalls(message: &str) -> Vec<QuotaShortfall<'_>> {
     list(" requested: ").map(shortfall).collect()
 }
 
+const MEND_A_NODE: &str =
+    "mend a node whose GPUs are not ready; `kubectl get gpunodereports` says what is wrong with each";
+
 fn unschedulable(pod: &str, message: &str, offered: Option<&BTreeSet<String>>) -> Failure {
     // The rest is about preemption, and changes from try to try.
     let message = [" preemption: ", " no new claims"]
         .iter()
         .fold(message, |text, rest| text.split(rest).next().unwrap_or(text));
-    let short = short_resources(message);
+    let (short, is_kept_off) = (short_resources(message), message.contains("/gpu-not-ready"));
     let absent = offered.and_then(|offered| short.iter().find(|name| !offered.contains(**name)));
     let fix = if let Some(name) = absent {
         format!(
             "no node has {name} at all: add such a node, check its device plugin, or correct the name in spec.resources"
         )
     } else if !short.is_empty() {
-        format!(
-            "free or add {}, or ask for less in spec.resources",
-            short.into_iter().collect::<Vec<_>>().join(" and ")
-        )
+        let names = Vec::from_iter(short).join(" and ");
+        let or_mend = if is_kept_off { format!(", or {MEND_A_NODE}") } else { String::new() };
+        format!("free or add {names}, or ask for less in spec.resources{or_mend}")
     } else if message.contains("volume node affinity") || message.contains("PersistentVolume's node affinity")
     {
         "the volume is tied to other nodes: make spec.nodeSelector agree with it, or use another claim"
@@ -138,10 +140,9 @@ fn unschedulable(pod: &str, message: &str, offered: Option<&BTreeSet<String>>) -
         || message.contains("persistent volumes")
     {
         "give the claim a volume that this pod can use".to_owned()
-    } else if message.contains("/gpu-not-ready") {
+    } else if is_kept_off {
         // A toleration would only put the model on a broken node.
-        "mend a node whose GPUs are not ready; `kubectl get gpunodereports` says what is wrong with each"
-            .to_owned()
+        MEND_A_NODE.to_owned()
     } else if message.contains("untolerated taint(s)") {
         // Later schedulers do not say which taint.
         let or_else =

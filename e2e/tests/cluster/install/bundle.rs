@@ -95,13 +95,12 @@ pub(super) fn as_olm_would(bundle: &[Value]) -> Vec<Value> {
 
 #[test]
 fn the_api_server_accepts_the_bundle_its_examples_and_what_olm_would_make() {
-    let lab = bare_lab(Options {
-        workloads: false,
-        crds: real_crds("olm").into_iter().collect(),
-        ..Options::default()
-    });
+    // The rules in OLM's present CRDs cost more than Kubernetes 1.25 allows.
+    let olm = real_crds("olm").filter(|_| !slipway_e2e::is_oldest());
+    let lab =
+        bare_lab(Options { workloads: false, crds: olm.iter().cloned().collect(), ..Options::default() });
     let mut bundle = manifests();
-    if real_crds("olm").is_none() {
+    if olm.is_none() {
         eprintln!("skipped OLM's own schema, which is not here");
         bundle.retain(|it| it["kind"] != "ClusterServiceVersion");
     }
