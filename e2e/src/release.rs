@@ -64,12 +64,14 @@ pub fn build(architecture: Architecture, binaries: &[&str]) -> Result<Vec<PathBu
         (workspace::root().to_owned(), "/slipway"),
         (workspace::target_folder(), "/target"),
     ];
+    let apart = workspace::target_folder().join("build-std").display().to_string();
     let mut flags = ["--locked", "--release", "--target", &target].to_vec();
     if !has_standard_library(&target)? {
         let source = install::RUST_SOURCE.path()?.join("lib/rustlib/src/rust/library");
         // Cargo looks for the source only in its own toolchain otherwise, which we must not change.
         cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", &source);
-        flags.push("-Zbuild-std");
+        // Build scripts watch that variable, so in a shared folder each architecture would undo the other's build.
+        flags.extend(["-Zbuild-std", "--target-dir", &apart]);
         folders.push((source, "/library"));
     }
     let remaps = folders.iter().map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
