@@ -31,6 +31,8 @@ ip address add 10.244.0.1/16 dev lab0
 ip link set lab0 up
 # kube-proxy rewrites a Service's address only if a packet to it has a route at all.
 ip route add 10.96.0.0/16 dev lab0
+# From a pod through a Service to a pod. This setting is the namespace's own.
+echo 1 >/proc/sys/net/ipv4/ip_forward
 
 # Not by exec: the first process must reap orphans, and its end kills whatever is left.
 "$@"

@@ -91,7 +91,7 @@ fn set(name: &str) -> Result<[(&'static str, Value); 6]> {
     let (off, gpus) = (json!({ "enabled": false }), json!({ "nvidia.com/gpu": "1" }));
     let stack = json!({ "engine": { "template": { "spec": bystander_pod(name)["spec"] } }, "components": { "cacheIndexer": off, "mooncake": off } });
     let model = json!({ "apiVersion": "aiinfra.example.com/v1alpha1", "kind": "VLLMService", "name": name });
-    let rules = json!({ "times": { "rules": [{ "name": "daily", "cron": "0 0 0 * * *", "replicas": 2 }] } });
+    let rules = json!({ "times": { "rules": [{ "name": "daily", "cron": "CRON_TZ=UTC 0 0 0 * * *", "replicas": 2 }] } });
     let mut tidal = ours("tidal.io", "Tidal", json!({ "targetRef": model, "triggers": rules }));
     tidal["metadata"] =
         json!({ "labels": { "elasticscaler.io/name": name, "elasticscaler.io/namespace": "bench" } });

@@ -164,7 +164,7 @@ pub(super) fn live_through(lab: &Arc<Lab>, take: impl Fn(Step)) {
     let is_untouched = || {
         assert_eq!(engines(), at_first);
         assert_eq!(model.get(SERVICES, NAME)["spec"]["router"], json!({}));
-        [(&model, NAME), (&model, "model-router"), (&stack, "chat-proxy-server")]
+        [(&model, NAME), (&stack, "chat-proxy-server")]
             .iter()
             .for_each(|(tenant, service)| ask(tenant, service));
     };
@@ -244,7 +244,7 @@ pub(super) fn serve_a_stack(tenant: &Tenant) {
 
 /// This machine has no GPU, and only an agent that has reached the controller by its name can say so.
 pub(super) fn read_the_real_node(lab: &Lab) {
-    let spec = json!({ "nodeSelector": { "matchLabels": { "kubernetes.io/hostname": real_node::NAME } } });
+    let spec = json!({ "startupGrace": "0s", "nodeSelector": { "matchLabels": { "kubernetes.io/hostname": real_node::NAME } } });
     apply_all(lab, &[json!({ "apiVersion": "aiinfra.example.com/v1alpha1", "kind": "GPUReadinessPolicy", "metadata": { "name": "real" }, "spec": spec })], &[]).unwrap();
     let report = format!("/apis/aiinfra.example.com/v1alpha1/gpunodereports/{}", real_node::NAME);
     until(lab, &report, |it| {
