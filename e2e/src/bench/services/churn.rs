@@ -38,12 +38,13 @@ pub(in crate::bench) fn run(length: Duration, chart: Option<&Path>) -> Result<()
         made += 1;
         for (controller, (_, line)) in controllers.iter_mut().zip(&mut lines).filter(|_| made % 10 == 1) {
             controller.process.check()?;
-            line.push((started.elapsed().as_secs_f64() / 60.0, memory_of(&controller.process, "VmRSS:")?));
+            // Not all that is resident: a kernel that takes back unused code would hide a leak.
+            line.push((started.elapsed().as_secs_f64() / 60.0, memory_of(&controller.process, "RssAnon:")?));
         }
         std::thread::sleep((ONE_EVERY * made as u32).saturating_sub(started.elapsed()));
     }
     println!(
-        "{made} sets of objects in {length:?}. Mean resident memory in each sixth of the run, in MiB:\n"
+        "{made} sets of objects in {length:?}. Mean heap and stacks in each sixth of the run, in MiB:\n"
     );
     println!("| | 1 | 2 | 3 | 4 | 5 | 6 | Passes |\n{}|", "|---".repeat(8));
     for (controller, (name, line)) in controllers.iter().zip(&lines) {
@@ -58,7 +59,7 @@ pub(in crate::bench) fn run(length: Duration, chart: Option<&Path>) -> Result<()
         );
     }
     chart.map_or(Ok(()), |file| {
-        chart::write(&[Panel { title: "Resident memory under churn", axes: ["minutes", "MiB"], lines }], file)
+        chart::write(&[Panel { title: "Heap and stacks under churn", axes: ["minutes", "MiB"], lines }], file)
     })
 }
 
