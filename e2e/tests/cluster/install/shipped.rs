@@ -127,9 +127,10 @@ fn the_images_come_out_the_same_and_the_other_architectures_binaries_serve() {
         );
 
         let program = folder.join("usr/local/bin").join(name);
-        let home = std::env::var("HOME").unwrap();
-        for place in [workspace::root().to_str().unwrap(), &format!("{home}/.c")] {
-            output(Command::new("grep").args(["-cF", place]).arg(&program)).unwrap_err();
+        let (home, cache) = (std::env::home_dir().unwrap(), slipway_e2e::install::cache().unwrap());
+        for place in [workspace::root().to_owned(), home.join(".cargo"), home.join(".rustup"), cache] {
+            let found = output(Command::new("grep").arg("-cF").arg(&place).arg(&program));
+            assert!(found.is_err(), "{name} has {} in it", place.display());
         }
         let emulator =
             slipway_e2e::process::on_path(&format!("qemu-{}", other.processor())).expect("install qemu-user");
