@@ -56,11 +56,8 @@ pub fn build(architecture: Architecture, binaries: &[&str]) -> Result<Vec<PathBu
         architecture.processor().replace('_', "-"),
         architecture.name()
     );
-    let home = std::env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or(std::env::home_dir().map(|it| it.join(".cargo")));
     let mut folders = vec![
-        (home.context("set HOME or CARGO_HOME")?, "/cargo"),
+        (cargo_home()?, "/cargo"),
         (workspace::root().to_owned(), "/slipway"),
         (workspace::target_folder(), "/target"),
     ];
@@ -79,6 +76,13 @@ pub fn build(architecture: Architecture, binaries: &[&str]) -> Result<Vec<PathBu
     cargo.env("CARGO_ENCODED_RUSTFLAGS", Vec::from_iter(rust_flags.into_iter().chain(remaps)).join("\x1f"));
     flags.extend(binaries.iter().flat_map(|name| ["--bin", name]));
     workspace::build(cargo, &flags)
+}
+
+pub fn cargo_home() -> Result<PathBuf> {
+    std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or(std::env::home_dir().map(|it| it.join(".cargo")))
+        .context("set HOME or CARGO_HOME")
 }
 
 fn has_standard_library(target: &str) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use slipway_e2e::Operator;
 use slipway_e2e::process::Scratch;
-use slipway_e2e::release::{Architecture, OPT_IN};
+use slipway_e2e::release::{Architecture, OPT_IN, cargo_home};
 
 use super::*;
 
@@ -128,7 +128,7 @@ fn the_images_come_out_the_same_and_the_other_architectures_binaries_serve() {
 
         let program = folder.join("usr/local/bin").join(name);
         let (home, cache) = (std::env::home_dir().unwrap(), slipway_e2e::install::cache().unwrap());
-        for place in [workspace::root().to_owned(), home.join(".cargo"), home.join(".rustup"), cache] {
+        for place in [workspace::root().to_owned(), cargo_home().unwrap(), home.join(".rustup"), cache] {
             let found = output(Command::new("grep").arg("-cF").arg(&place).arg(&program));
             assert!(found.is_err(), "{name} has {} in it", place.display());
         }
