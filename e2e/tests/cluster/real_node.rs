@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use slipway_e2e::http::Endpoint;
@@ -15,7 +14,7 @@ use slipway_e2e::{Options, wait_for};
 
 use crate::disruption::stream_through;
 use crate::gateway::under_load;
-use crate::real_vllm::{question, wait_until_serving};
+use crate::real_vllm::{assert_answers_the_question, question, wait_until_serving};
 use crate::tenant::*;
 
 pub(crate) const IMAGES: [&str; 2] = ["lab.invalid/engine:1", "lab.invalid/engine:2"];
@@ -151,9 +150,5 @@ fn real_vllm_serves_as_a_user_that_its_image_does_not_know(tenant: &Tenant, vllm
     (spec["image"], spec["env"]) = ("lab.invalid/bare:1".into(), env(&variables));
     tenant.declare(on_the_real_node(&[vllm.programs.parent().unwrap()], spec));
     wait_until_serving(tenant);
-    let mut answer = String::new();
-    through_the_service(tenant)
-        .chat(&question(12), Duration::from_secs(120), |piece| answer += piece)
-        .unwrap();
-    assert!(answer.contains("Paris"), "{answer}");
+    assert_answers_the_question(&through_the_service(tenant));
 }

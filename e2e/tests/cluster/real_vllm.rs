@@ -21,6 +21,12 @@ pub(crate) fn question(tokens: u32) -> Value {
     json!({ "model": MODEL_NAME, "messages": messages, "max_tokens": tokens, "temperature": 0, "ignore_eos": true })
 }
 
+pub(crate) fn assert_answers_the_question(engine: &Endpoint) {
+    let mut answer = String::new();
+    engine.chat(&question(12), Duration::from_secs(120), |piece| answer += piece).unwrap();
+    assert!(answer.contains("Paris"), "{answer}");
+}
+
 /// A tenant with the model on a claim, and a spec that serves it.
 pub(crate) fn with_model(lab: &Arc<Lab>, vllm: &Vllm) -> (Tenant, Value) {
     lab.add_image("real-vllm", vllm.image()).unwrap();
@@ -62,9 +68,7 @@ fn real_vllm_answers_and_agrees_with_what_we_assume_of_it() {
         [&model["id"], &model["root"], &model["max_model_len"]],
         [&json!(MODEL_NAME), &json!(vllm.model), &json!(2048)]
     );
-    let mut answer = String::new();
-    engine.chat(&question(12), Duration::from_secs(120), |piece| answer += piece).unwrap();
-    assert!(answer.contains("Paris"), "{answer}");
+    assert_answers_the_question(&engine);
 
     simulator_agrees(&lab, &engine);
     crate::router::real::every_inference_route_passes(&engine);

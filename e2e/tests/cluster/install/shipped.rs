@@ -1,14 +1,12 @@
 //! What users build or download, each built afresh. Run by `cargo xtask test --shipped`.
 
-use std::time::Duration;
-
 use slipway_e2e::Operator;
 use slipway_e2e::install::Vllm;
 use slipway_e2e::process::Scratch;
 use slipway_e2e::release::{Architecture, OPT_IN, cargo_home};
 
 use super::*;
-use crate::real_vllm::{question, wait_until_serving, with_model};
+use crate::real_vllm::{assert_answers_the_question, wait_until_serving, with_model};
 
 const PACKAGES: [&str; 6] = [
     "slipway-cli",
@@ -42,9 +40,7 @@ fn serve_with(programs: &Path) {
     let (tenant, spec) = with_model(&lab, &Vllm::install().unwrap());
     tenant.declare(spec);
     wait_until_serving(&tenant);
-    let mut answer = String::new();
-    tenant.engine().chat(&question(12), Duration::from_secs(120), |piece| answer += piece).unwrap();
-    assert_has(&answer, &["Paris"]);
+    assert_answers_the_question(&tenant.engine());
 }
 
 /// Each package alone, so that none leans on a feature that another turns on.
