@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::network::{INSIDE, rerun_this_test};
 use crate::process::on_path;
@@ -43,11 +43,10 @@ pub fn confined(body: impl FnOnce()) -> Result<()> {
         "the real node needs {missing:?} and {CNI_PLUGINS}; docs/lab.md names the packages"
     );
     let before = traces();
-    let mut unshare = Command::new("unshare");
-    unshare.args(["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--mount-proc", "--kill-child"]);
-    unshare.args(["sh", "-c", include_str!("confine.sh"), "confine"]).env(INSIDE, CONFINED);
-    let result =
-        rerun_this_test(unshare).context("the real node needs root, and refuses to start unconfined");
+    // An empty run comes first, so that a failed test is not taken for a lack of rights.
+    let can_confine = confinement().arg("true").status()?.success();
+    ensure!(can_confine, "the real node needs root, and refuses to start unconfined");
+    let result = rerun_this_test(confinement());
     let after = traces();
     ensure!(
         before == after,
@@ -55,6 +54,14 @@ pub fn confined(body: impl FnOnce()) -> Result<()> {
         before.symmetric_difference(&after).collect::<Vec<_>>()
     );
     result
+}
+
+/// A command that runs its further arguments in the new namespaces.
+fn confinement() -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--mount-proc", "--kill-child"]);
+    unshare.args(["sh", "-c", include_str!("confine.sh"), "confine"]).env(INSIDE, CONFINED);
+    unshare
 }
 
 pub fn is_confined() -> bool {
