@@ -196,6 +196,39 @@ fn edited_children_are_repaired_and_others_fields_are_kept() {
     tenant.until("deployments", NAME, |again| again["metadata"]["uid"] != deployment["metadata"]["uid"]);
 }
 
+/// An edit and a change of the plan can meet, during a rollout or while the controller is down. The Deployment's
+/// annotations are then not those of the plan.
+#[test]
+fn an_edit_that_conflicts_with_our_fields_is_repaired_when_the_plan_has_changed_too() {
+    let tenant = Tenant::new();
+    tenant.serve(json!({ "env": [{ "name": "OURS", "value": "1" }] }));
+    let deployment = tenant.get("deployments", NAME);
+    let container = "/spec/template/spec/containers/0";
+    let variables = engine_container(&deployment)["env"].as_array().unwrap();
+    let ours = variables.iter().position(|it| it["name"] == "OURS").unwrap();
+    let from_a_field =
+        json!({ "name": "OURS", "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } });
+    let edits = [
+        (format!("{container}/readinessProbe"), json!({ "tcpSocket": { "port": 9 } })),
+        (format!("{container}/env/{ours}"), from_a_field),
+    ];
+    for outdated in [&["applied"][..], &["pod-intent", "pod-template"]] {
+        for (path, value) in &edits {
+            let marks = outdated.iter().map(|mark| {
+                let path = format!("/metadata/annotations/slipway.aiinfra.example.com~1{mark}");
+                json!({ "op": "replace", "path": path, "value": "earlier" })
+            });
+            let patch =
+                Value::from_iter(marks.chain([json!({ "op": "replace", "path": path, "value": value })]));
+            tenant.kubectl(&format!("patch deployment/model --type=json -p {patch}"));
+            tenant.until("deployments", NAME, |live| {
+                live["spec"]["template"] == deployment["spec"]["template"]
+            });
+        }
+    }
+    tenant.expect("Serving");
+}
+
 #[test]
 fn old_pods_do_not_make_a_new_spec_ready() {
     let tenant = Tenant::new();

@@ -246,9 +246,6 @@ impl Applier<'_> {
         if !live.is_controlled_by(self.owner.uid) && !live.is_shared_by(self.owner.uid) {
             self.check_owner().await?;
         }
-        let accepted_before = live
-            .fingerprint
-            .contains(&json!({ "metadata": { "annotations": body["metadata"]["annotations"] } }));
         let mut guarded = body.clone();
         guarded["metadata"]["uid"] = (*live.uid).into();
         guarded["metadata"]["resourceVersion"] = (*live.version).into();
@@ -256,10 +253,7 @@ impl Applier<'_> {
             // Editing a list item's key, such as a port's number, gives the item to another manager, and our
             // item then conflicts with it. Changing a probe's kind does the same. Only replacing the list
             // fixes that.
-            Err(error)
-                if error.code() == Some(422)
-                    && (accepted_before || error.explanation().contains("Duplicate value")) =>
-            {
+            Err(error) if conflicts_with_an_edit(&error, live, &body) => {
                 let patch = json!({ "spec": body["spec"] });
                 self.write(&child.kind, key, Write::Merge(&live.version, patch))
                     .await
@@ -355,6 +349,20 @@ impl Applier<'_> {
             refusal: refusal.map(|problem| (problem, Instant::now())),
         }));
     }
+}
+
+/// Whether an apply may have been refused for someone else's edit, and not for the plan. Either the server has
+/// accepted this plan before, or it complains of two things where there may be only one.
+fn conflicts_with_an_edit(error: &Error, live: &LiveChild, body: &Value) -> bool {
+    let annotations = &body["metadata"]["annotations"];
+    // Only the template counts for a workload, as the rollout that an edit starts can change our other annotations.
+    let mark = if annotations[marks::TEMPLATE].is_string() { marks::TEMPLATE } else { marks::APPLIED };
+    let was_accepted =
+        live.fingerprint.contains(&json!({ "metadata": { "annotations": { mark: annotations[mark] } } }));
+    let is_doubled = ["Duplicate value", "may not specify more than 1", "may not be specified when"]
+        .iter()
+        .any(|words| error.explanation().contains(words));
+    error.code() == Some(422) && (was_accepted || is_doubled)
 }
 
 pub(super) fn writing(child: &Child) -> String {
