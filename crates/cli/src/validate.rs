@@ -1,10 +1,10 @@
 //! `slipway validate`. Each object is checked against its CRD's schema, its controller's own checks, and its
 //! CRD's rules.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use serde_json::Value;
 use slipway_api::{
@@ -40,6 +40,10 @@ pub(crate) fn run(flags: &Flags) -> Result<Answer> {
     let checker = Checker::new(&manifests, &flags.namespace);
     let (mut objects, mut names, mut rules) = (0, HashSet::new(), Rules::default());
     for document in manifests.each() {
+        if let Some(stack) = checker.linked_stack(&document) {
+            objects += 1;
+            faults.extend(checker.check_linked(&document, stack).err());
+        }
         let Some(kind) = document.our_kind().transpose() else { continue };
         objects += 1;
         let checked = kind.and_then(|kind| {
@@ -106,6 +110,8 @@ struct Checker<'a> {
     given: Given,
     services: Vec<VllmService>,
     stacks: Vec<InferNexService>,
+    /// The stacks that are made for KServe's labelled services, by their namespace and name.
+    linked: HashMap<[String; 2], InferNexService>,
 }
 
 impl<'a> Checker<'a> {
@@ -117,7 +123,22 @@ impl<'a> Checker<'a> {
             sound::<InferNexService>(manifests, namespace).into_iter().chain(given.linked_services());
         let stacks = stacks.flat_map(|stack| with_engines(stack, &given)).collect();
         let (claims, services) = (manifests.of_group("resource.k8s.io"), sound(manifests, namespace));
-        Self { namespace, claims, given, services, stacks }
+        let by_name = |it: InferNexService| ([it.namespace().unwrap_or_default(), it.name_any()], it);
+        let linked = given.linked_services().into_iter().map(by_name).collect();
+        Self { namespace, claims, given, services, stacks, linked }
+    }
+
+    fn linked_stack(&self, document: &Document<'_>) -> Option<&InferNexService> {
+        self.linked.get(&document.name(self.namespace)).filter(|_| document.kind() == "LLMInferenceService")
+    }
+
+    fn check_linked(&self, source: &Document<'_>, stack: &InferNexService) -> Result<()> {
+        match slipway_infernex_controller::render(stack, &self.given) {
+            Err(problem) if !NOT_IN_THE_FILES.contains(&problem.reason()) => {
+                bail!("{}: {}: {problem}", source.at("metadata.name"), problem.reason())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check(&self, document: &Document<'_>, kind: &str) -> Result<Vec<String>> {

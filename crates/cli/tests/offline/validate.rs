@@ -128,6 +128,17 @@ fn a_config_that_may_be_in_the_cluster_is_only_noted() {
 }
 
 #[test]
+fn a_kserve_service_is_checked_only_if_it_is_labelled_for_a_stack() {
+    let source = "apiVersion: serving.kserve.io/v1alpha2\nkind: LLMInferenceService\nmetadata:\n  name: qwen\n  \
+        labels: {infernex.io/runtime: \"true\"}\nspec: {model: {uri: \"hf://org/model\"}}\n";
+    let check = |text: &str| validate("m.yaml", &[("m.yaml", text)]);
+    assert_eq!(check(source), (0, "Checked 1 object: no fault.\n".to_owned()));
+    let (code, printed) = check(&source.replace("qwen", "qwen2.5"));
+    assert!(code == 1 && printed.starts_with("m.yaml:4: InvalidName"), "{printed}");
+    assert_eq!(check(&source.replace("true", "false")).0, 2);
+}
+
+#[test]
 fn control_characters_in_a_file_or_its_name_are_shown() {
     let (_, printed) = validate(".", &[("\u{1b}[2J.yaml", &SERVICE.replace("org/model", "\"/\\e[2J\""))]);
     assert!(printed.starts_with("./\\u{1b}[2J.yaml:7: ") && !printed.contains('\u{1b}'), "{printed:?}");
