@@ -84,10 +84,12 @@ impl Link {
 
     /// Its text is kept as it is, so that a control character in it is shown.
     fn stored(name: &str, problem: &StatusProblem) -> Self {
+        // A GPU node's evidence begins with the link's name, which is printed anyway.
+        let evidence = problem.evidence.strip_prefix(&format!("{name}: ")).unwrap_or(&problem.evidence);
         Self {
             reason: problem.reason.clone(),
             fix: Some(problem.fix.clone()),
-            ..Self::new(name, LinkState::Broken, &problem.evidence)
+            ..Self::new(name, LinkState::Broken, evidence)
         }
     }
 
