@@ -41,7 +41,10 @@ fn an_adapter_reaches_the_prefill_engines_and_a_replica_that_spans_nodes() {
     let prefilled =
         || metric(&prefill.get("/metrics").unwrap(), "http_requests_total{handler=\"/v1/chat/completions\"");
     let before = prefilled();
-    assert_eq!(status_of("sql"), 200);
+    // The router trusts the list of models behind its last 404 for half a second.
+    let status =
+        wait_for("the adapter", || Some(status_of("sql")).filter(|it| *it != 404).context("it is unknown"));
+    assert_eq!(status.unwrap(), 200);
     assert!(prefilled() > before, "the adapter's first request was not prefilled");
 
     tenant.edit(json!({ "loraAdapters": [] }));
