@@ -19,7 +19,7 @@ pub const SCALER_NAMESPACE_LABEL: &str = "elasticscaler.io/namespace";
 #[kube(group = "tidal.io", version = "v1alpha1", kind = "Tidal", namespaced)]
 #[kube(status = "TidalStatus", category = "slipway", derive = "PartialEq")]
 #[kube(
-    doc = "A replica count that follows the clock. It scales nothing itself: the ElasticScaler named by its labels elasticscaler.io/name and elasticscaler.io/namespace does."
+    doc = "A replica count that follows the clock. It scales nothing itself: an ElasticScaler that refers to it does. It must have the labels elasticscaler.io/name and elasticscaler.io/namespace, whose values are not used."
 )]
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.targetRef.kind"))]
 #[kube(printcolumn(name = "Target Name", type_ = "string", json_path = ".spec.targetRef.name"))]

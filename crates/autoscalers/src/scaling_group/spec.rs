@@ -92,8 +92,8 @@ fn members(group: &ResourceScalingGroup, ignored: &mut Vec<String>) -> Result<Ve
         let field = format!("spec.targetResources[{index}].resourceRef");
         let target = Target::new(&entry.resource_ref, &field, &group.namespace().unwrap_or_default())?;
         if !target.kind.can_be_grouped() {
-            let fix =
-                "name a Deployment, StatefulSet, LeaderWorkerSet or RoleBasedGroup, with its apiVersion";
+            let fix = "name a Deployment, StatefulSet, LeaderWorkerSet or RoleBasedGroup, with its apiVersion; \
+                a VLLMService's are called NAME and NAME-prefill";
             return Err(invalid(
                 format!(
                     "{field} is {target} in {:.63}, which cannot be in a group",

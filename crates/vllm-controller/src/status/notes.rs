@@ -24,7 +24,7 @@ pub(super) fn of_overrides(
     if let Some(count) = applied.yielded_replicas {
         let asked = service.spec.replicas.unwrap_or(1);
         let message = format!(
-            "someone scaled the workload to {count}, which stands until spec.replicas changes from {asked}; scale the VLLMService instead"
+            "someone scaled the workload to {count}, which stands until spec.replicas changes from {asked}; unless a ResourceScalingGroup did that, scale the VLLMService instead"
         );
         conditions = conditions.note("ReplicasYielded", State::Fine("DeploymentScaledDirectly", message));
     }

@@ -39,7 +39,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "A replica count that follows the clock. It scales nothing itself: the ElasticScaler named by its labels elasticscaler.io/name and elasticscaler.io/namespace does."
+        description: "A replica count that follows the clock. It scales nothing itself: an ElasticScaler that refers to it does. It must have the labels elasticscaler.io/name and elasticscaler.io/namespace, whose values are not used."
         properties:
           spec:
             description: The workload, and how many replicas it should have when.

@@ -1042,7 +1042,7 @@ properties:
           x-descriptors: []
         statusDescriptors: []
         version: v1alpha1
-      - description: "A replica count that follows the clock. It scales nothing itself: the ElasticScaler named by its labels elasticscaler.io/name and elasticscaler.io/namespace does."
+      - description: "A replica count that follows the clock. It scales nothing itself: an ElasticScaler that refers to it does. It must have the labels elasticscaler.io/name and elasticscaler.io/namespace, whose values are not used."
         displayName: Tidal
         kind: Tidal
         name: tidals.tidal.io

@@ -67,7 +67,7 @@ fn every_example_in_the_docs_is_accepted_and_valid() {
     for (page, manifest) in examples {
         let tenant = tenant();
         tenant.create(SERVICES, tenant.manifest("qwen", json!({ "replicas": 0 })));
-        ["prefill", "decode", "qwen-prefill"].iter().for_each(|name| drop(tenant.deployment(name, 1)));
+        tenant.deployment("qwen-prefill", 1);
         tenant
             .lab
             .kubectl(&["apply", "-n", &tenant.namespace, "-f", "-"], &manifest)
