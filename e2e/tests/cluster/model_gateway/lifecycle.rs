@@ -155,16 +155,24 @@ fn the_examples_are_accepted_by_the_cluster_the_controller_and_the_cli() {
     examples.retain(|(_, block)| crate::docs::is_about_gateways(block));
     assert!(["gateway.md", "gateway.yaml"].iter().all(|page| examples.iter().any(|(name, _)| name == page)));
     let team = Team::new();
-    for (page, block) in examples {
+    let mut examples = examples.into_iter().peekable();
+    while let Some((page, block)) = examples.next() {
         // No router runs, as the examples name servers elsewhere.
         let mut gateway: Value = serde_saphyr::from_str(&block).unwrap();
         (gateway["metadata"], gateway["spec"]["replicas"]) =
             (json!({ "name": LLM, "namespace": team.namespace }), 0.into());
         team.lab.apply(&gateway.to_string()).unwrap_or_else(|error| panic!("{page}: {error}"));
         team.slipway("render -f -", &block).unwrap_or_else(|error| panic!("{page}: {error}"));
-        let status = team.until(GATEWAYS, LLM, |it| it["status"]["url"].is_string())["status"].take();
+        let is_current = |it: &Value| {
+            it["status"]["url"].is_string()
+                && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+        };
+        let status = team.until(GATEWAYS, LLM, is_current)["status"].take();
         assert!(!status.to_string().contains("refused the"), "{page}: {status}");
-        team.delete(GATEWAYS, LLM);
-        team.until_gone("deployments", ROUTERS);
+        // A reader applies each example of a page over the one before.
+        if examples.peek().is_none_or(|(next, _)| *next != page) {
+            team.delete(GATEWAYS, LLM);
+            team.until_gone("deployments", ROUTERS);
+        }
     }
 }
