@@ -153,7 +153,7 @@ fn status_has_problems_first_and_then_rollouts_gpus_and_member_clusters() {
 #[test]
 fn the_gpus_of_a_claim_count_for_its_pod() {
     if is_oldest() {
-        return slipway_testing::skip("ResourceClaims need Kubernetes 1.34");
+        return slipway_testing::opt_out("ResourceClaims need Kubernetes 1.34");
     }
     let team = Tenant::called(&FLEET, "claiming");
     service(&team, "model", "Serving", json!({}));

@@ -46,7 +46,10 @@ fn restore(tenant: &Tenant, file: &Path) -> Vec<Restored> {
             let status = json!({ "status": object["status"] });
             now = send(Method::PATCH, path(tenant, &plural, &format!("{name}/status")), &status);
         }
-        for part in ["spec", "status"].into_iter().filter(|part| object[part].is_object()) {
+        // The recording is of a newer Kubernetes, whose pods have fields in their status that the oldest lacks.
+        let parts =
+            if slipway_e2e::is_oldest() && plural == "pods" { &["spec"][..] } else { &["spec", "status"] };
+        for part in parts.iter().filter(|part| object[part].is_object()) {
             assert_eq!(lost(&object[part], &now[part]), None, "in the {part} of {plural}/{name}");
         }
         lines = rest.replace(&old_uid, &text(&now["metadata"]["uid"]));
