@@ -119,12 +119,12 @@ impl<'a> Checker<'a> {
         let mut configs = sound::<InferNexServiceConfig>(manifests, namespace);
         configs.retain(|config| check_config(&config.spec.0).is_ok());
         let given = Given { configs, kserve: manifests.of_group_in("serving.kserve.io", namespace) };
-        let stacks =
-            sound::<InferNexService>(manifests, namespace).into_iter().chain(given.linked_services());
+        let linked = given.linked_services();
+        let stacks = sound::<InferNexService>(manifests, namespace).into_iter().chain(linked.iter().cloned());
         let stacks = stacks.flat_map(|stack| with_engines(stack, &given)).collect();
         let (claims, services) = (manifests.of_group("resource.k8s.io"), sound(manifests, namespace));
         let by_name = |it: InferNexService| ([it.namespace().unwrap_or_default(), it.name_any()], it);
-        let linked = given.linked_services().into_iter().map(by_name).collect();
+        let linked = linked.into_iter().map(by_name).collect();
         Self { namespace, claims, given, services, stacks, linked }
     }
 
