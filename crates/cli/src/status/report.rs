@@ -231,7 +231,7 @@ impl Service {
                 Some(clusters.iter().map(|it| u64::from(it.ready_replicas)).sum()),
             ),
             _ => (
-                if spec["suspend"] == true { Some(0) } else { spec["replicas"].as_u64() },
+                if spec["suspend"] == true { Some(0) } else { wanted_replicas(object) },
                 status["readyReplicas"].as_u64().or(Some(0)),
             ),
         };
@@ -252,6 +252,13 @@ impl Service {
             clusters,
         }
     }
+}
+
+/// The spec's count. If something else scales the workload, that count does not hold, so it is the count that exists.
+fn wanted_replicas(object: &Value) -> Option<u64> {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let is_yielded = conditions.any(|condition| condition["type"] == "ReplicasYielded");
+    object[if is_yielded { "status" } else { "spec" }]["replicas"].as_u64()
 }
 
 fn gpus<'a>(pods: impl Iterator<Item = &'a Pod>) -> u64 {
@@ -291,8 +298,11 @@ fn update(pods: &[Pod]) -> Option<String> {
     let (mut updated, mut all) = (0, 0);
     for role in [Role::Engine, Role::Prefill] {
         let own = pods.iter().filter(|pod| pod.role == role && !pod.is_worker && !pod.is_canary);
-        let newest = own.clone().max_by_key(|pod| (!pod.is_leaving, pod.created)).map(|pod| &pod.revision);
-        updated += own.clone().filter(|pod| Some(&pod.revision) == newest).count();
+        // If every pod is stopping, as after a suspend, nothing replaces the old ones.
+        let Some(newest) = own.clone().filter(|pod| !pod.is_leaving).max_by_key(|pod| pod.created) else {
+            continue;
+        };
+        updated += own.clone().filter(|pod| pod.revision == newest.revision).count();
         all += own.count();
     }
     (updated < all).then(|| format!("updating, {updated} new and {} old", all - updated))
@@ -331,7 +341,7 @@ impl Gateway {
         let status = &object["status"];
         Self {
             head,
-            replicas: object["spec"]["replicas"].as_u64().or(status["replicas"].as_u64()),
+            replicas: wanted_replicas(object).or(status["replicas"].as_u64()),
             ready_replicas: status["readyReplicas"].as_u64().unwrap_or(0),
             models: status["models"].as_u64(),
             tenants: status["tenants"].as_u64(),

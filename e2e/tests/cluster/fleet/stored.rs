@@ -151,6 +151,35 @@ fn status_has_problems_first_and_then_rollouts_gpus_and_member_clusters() {
 }
 
 #[test]
+fn a_count_that_another_sets_is_the_wanted_one_and_stopping_pods_are_no_update() {
+    let team = Tenant::called(&FLEET, "resized");
+    let mut scaled = status("Serving", json!({ "replicas": 6, "readyReplicas": 5 }));
+    let conditions = scaled["status"]["conditions"].as_array_mut().unwrap();
+    conditions.push(conditions[0].clone());
+    conditions[1]["type"] = "ReplicasYielded".into();
+    service(&team, "scaled", "Serving", json!({}));
+    team.patch(SERVICES, "scaled/status", scaled);
+    service(&team, "stopped", "Serving", json!({}));
+    for hash in ["old", "new"] {
+        let labels = json!({ "app.kubernetes.io/name": "vllmservice", "app.kubernetes.io/instance": "stopped", "pod-template-hash": hash });
+        // The pod stays, as its node has no kubelet.
+        let name = format!("stopped-{hash}");
+        let containers = json!([{ "name": "vllm", "image": "vllm", "resources": crate::tenant::gpus(1) }]);
+        let spec = json!({ "nodeName": "gpu-4", "containers": containers });
+        team.add("pods", "Pod", json!({ "name": name, "labels": labels }), spec);
+        team.kubectl(&format!("delete pod {name} --wait=false"));
+    }
+    wait_for("both rows", || {
+        let report: Value = serde_json::from_str(&slipway(FLEET.kubeconfig(), "status -n resized -o json"))?;
+        let (scaled, stopped) = (&report["services"][0], &report["services"][1]);
+        ensure!(scaled["replicas"] == 6 && scaled["readyReplicas"] == 5, "{report}");
+        ensure!(stopped["gpus"] == 2 && stopped["rollout"].is_null(), "{report}");
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
 fn the_gpus_of_a_claim_count_for_its_pod() {
     if is_oldest() {
         return slipway_testing::opt_out("ResourceClaims need Kubernetes 1.34");
