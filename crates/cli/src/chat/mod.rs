@@ -7,7 +7,8 @@ mod tunnel;
 use std::io::IsTerminal;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ use crate::listing::Kind;
 use crate::manifest::read_text;
 use crate::output::printable;
 use target::Target;
+use tunnel::Refusal;
 
 const MAX_PROMPT_BYTES: u64 = 8 << 20;
 
@@ -91,18 +93,21 @@ pub(crate) fn run(flags: &Flags) -> Result<String> {
 /// Chooses the model. A stack lists its model before its adapters. A gateway has no main model, so the user
 /// must choose.
 async fn only_model(target: &Target) -> Result<String> {
-    let listed: Value =
-        serde_json::from_slice(&tunnel::whole(tunnel::send(target, "/v1/models", None).await?).await?)
-            .with_context(|| format!("{target} did not list its models; give --model"))?;
-    let names =
-        Vec::from_iter(listed["data"].as_array().into_iter().flatten().map(|model| text(&model["id"])));
-    match names[..] {
+    let names = models(target).await?;
+    match &names[..] {
         [] => bail!("{target} offers no model, or none to this key"),
         [_, _, ..] if target.kind == Kind::Gateway => {
             bail!("choose a model with --model: {}", names.join(", "))
         }
-        [first, ..] => Ok(first.to_owned()),
+        [first, ..] => Ok(first.clone()),
     }
+}
+
+async fn models(target: &Target) -> Result<Vec<String>> {
+    let listed: Value =
+        serde_json::from_slice(&tunnel::whole(tunnel::send(target, "/v1/models", None).await?).await?)
+            .with_context(|| format!("{target} did not list its models; give --model"))?;
+    Ok(listed["data"].as_array().into_iter().flatten().map(|model| text(&model["id"]).to_owned()).collect())
 }
 
 impl Conversation {
@@ -120,10 +125,27 @@ impl Conversation {
             Ok(answer) => self.messages.push(Message::Assistant(answer)),
             Err(error) => {
                 self.messages.pop();
-                return Err(error);
+                return Err(self.with_offered_models(error).await);
             }
         }
         Ok(())
+    }
+
+    /// Adds the names to choose from, if the error is for a model that the target does not offer.
+    async fn with_offered_models(&self, error: anyhow::Error) -> anyhow::Error {
+        if error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND)
+            && let Ok(names) = models(&self.target).await
+            && !names.is_empty()
+            && !names.contains(&self.model)
+        {
+            let error = error.to_string();
+            return anyhow!(
+                "{}; choose a model with --model: {}",
+                error.trim_end_matches('.'),
+                names.join(", ")
+            );
+        }
+        error
     }
 
     async fn follow_the_terminal(&mut self) -> Result<()> {

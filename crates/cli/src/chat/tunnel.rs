@@ -2,9 +2,10 @@
 //!
 //! The API server's proxy would be simpler, but it takes the `Authorization` header for itself.
 
+use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use http::{Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
@@ -21,6 +22,19 @@ use crate::cluster::{TIMEOUT, explained};
 use crate::listing::Kind;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
+
+/// The error for a response that is no success.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
 
 /// Sends a POST with `body`, or a GET without one. Returns the body of a successful response.
 pub(super) async fn send(target: &Target, path: &str, body: Option<&Value>) -> Result<Incoming> {
@@ -60,11 +74,9 @@ pub(super) async fn send(target: &Target, path: &str, body: Option<&Value>) -> R
         StatusCode::UNAUTHORIZED => "; set SLIPWAY_API_KEY to the key that its engines have",
         _ => "",
     };
-    bail!(
-        "{target} answered {}: {:.1000}{hint}",
-        head.status,
-        said.unwrap_or(String::from_utf8_lossy(&body).into())
-    )
+    let said = said.unwrap_or(String::from_utf8_lossy(&body).into());
+    let message = format!("{target} answered {}: {said:.1000}{hint}", head.status);
+    Err(anyhow::Error::msg(Refusal { status: head.status, message }))
 }
 
 pub(super) async fn whole(body: Incoming) -> Result<Bytes> {

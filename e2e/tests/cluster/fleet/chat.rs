@@ -44,7 +44,10 @@ fn a_service_answers_with_its_own_key_and_each_failure_says_what_to_do() {
 
     for (line, words) in [
         ("model --api-key wrong Hi", "401 Unauthorized: Unauthorized; set SLIPWAY_API_KEY"),
-        ("model --model other Hi", "404 Not Found: The model does not exist."),
+        (
+            "model --model other Hi",
+            "404 Not Found: The model does not exist; choose a model with --model: chat",
+        ),
         ("model", "the message is empty"),
         ("asleep Hi", "vllmservice/asleep is suspended; remove spec.suspend"),
         ("at-zero Hi", "vllmservice/at-zero has 0 replicas, and no router to wake it"),
@@ -77,8 +80,10 @@ fn a_gateway_answers_over_tls_to_a_tenants_key() {
 
     let ask = || chat(&tenant, &format!("llm --api-key {} -m second --max-tokens 3 Hi", key.trim()), "");
     assert!(!wait_for("an answer", || ask().map_err(anyhow::Error::msg)).unwrap().trim().is_empty());
-    let error = chat(&tenant, &format!("llm --api-key {} Hi", key.trim()), "").unwrap_err();
-    assert!(error.contains("choose a model with --model: first, second"), "{error}");
+    for rest in ["Hi", "--model third Hi"] {
+        let error = chat(&tenant, &format!("llm --api-key {} {rest}", key.trim()), "").unwrap_err();
+        assert!(error.contains("choose a model with --model: first, second"), "{error}");
+    }
     assert!(chat(&tenant, "llm Hi", "").unwrap_err().contains("a tenant's key"));
     tenant.delete("modelgateways", "llm");
     tenant.delete(SERVICES, NAME);
