@@ -14,14 +14,16 @@ use crate::rollout::{Sibling, TemplateChoice, decide, facts};
 use crate::state::RolloutState;
 
 /// The workload of each of a service's roles, given the health of those that exist. Only one role at a time gives up
-/// a replica. Where replicas span nodes the roles take turns, or each might get half of the GPUs that a group needs.
+/// a replica, and the other does not begin its update while it could take that role's GPUs.
 pub fn workloads(roles: &[(EngineGroup, Option<Health<'_>>)]) -> Vec<Child> {
-    let takes_turns = roles.iter().any(|(group, _)| group.templates.workers.is_some());
+    let spans_nodes = roles.iter().any(|(group, _)| group.templates.workers.is_some());
     let as_sibling = |state: &RolloutState, health: &Health<'_>| Sibling {
         is_down: state.has_stopped_a_replica(),
-        // A surge holds its GPUs until its pods are gone.
-        has_the_turn: takes_turns
-            && (state.fallback().is_some() || health.live.replicas > health.live.desired),
+        has_the_turn: match spans_nodes {
+            // Each role might get half of the GPUs that a group needs. A surge holds its own until its pods are gone.
+            true => state.fallback().is_some() || health.live.replicas > health.live.desired,
+            false => may_need_a_freed_gpu(state, health),
+        },
     };
     let before =
         |(_, health): &(_, Option<Health<'_>>)| health.as_ref().map(|it| as_sibling(&it.live.rollout, it));
@@ -61,6 +63,19 @@ pub fn workloads(roles: &[(EngineGroup, Option<Health<'_>>)]) -> Vec<Child> {
         });
     }
     children
+}
+
+/// Whether an update has yet to place its new pods, or has an old replica to bring back if they fail. The scheduler
+/// gives a freed GPU to any pod that waits, and one that then crashes would keep it.
+fn may_need_a_freed_gpu(state: &RolloutState, health: &Health<'_>) -> bool {
+    let Some(fallback) = state.fallback() else { return false };
+    let mut new_pods = health
+        .pods
+        .current
+        .iter()
+        .filter(|pod| pod.is_active() && pod.revision() != fallback.revision)
+        .peekable();
+    state.has_stopped_a_replica() || new_pods.peek().is_none() || new_pods.any(|pod| pod.node.is_none())
 }
 
 /// Leaves the workload of an earlier shape as it is.

@@ -25,7 +25,7 @@ pub(crate) struct Facts {
     pub adopts_rollouts: bool,
     /// The other role of the service has given up a replica, and the two must not both be down.
     pub must_wait_for_sibling: bool,
-    /// The other role is being updated, and new pods of this one would take GPUs that its group needs.
+    /// The other role is being updated, and new pods of this one could take GPUs that it needs.
     pub is_siblings_turn: bool,
     pub new_pods: NewPods,
 }

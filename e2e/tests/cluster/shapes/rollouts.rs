@@ -123,7 +123,15 @@ fn a_broken_update_with_no_spare_gpu_is_rolled_back(kind: Kind, spec: Spec) {
     let model = Model::serve(kind, spec, spec.shape.pods());
     model.under_load(|| {
         model.change(spec.broken());
-        model.until_status(|status| status.to_string().contains("rolled back"));
+        model.until_status(|status| {
+            let mut waiting = model.engines();
+            waiting.retain(|pod| pod["spec"]["nodeName"].is_null());
+            assert!(
+                waiting.iter().all(|pod| is_prefill(pod) == is_prefill(&waiting[0])),
+                "either role could get the GPU that one of them frees"
+            );
+            status.to_string().contains("rolled back")
+        });
         model.until_engines(spec);
         model.until_problem(&["out of memory"]);
     });
