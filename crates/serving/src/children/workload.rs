@@ -17,12 +17,13 @@ use crate::state::RolloutState;
 /// a replica, and the other does not begin its update while it could take that role's GPUs.
 pub fn workloads(roles: &[(EngineGroup, Option<Health<'_>>)]) -> Vec<Child> {
     let spans_nodes = roles.iter().any(|(group, _)| group.templates.workers.is_some());
+    let may_stop_a_replica = roles.iter().any(|(group, _)| group.strategy != RolloutStrategy::Surge);
     let as_sibling = |state: &RolloutState, health: &Health<'_>| Sibling {
         is_down: state.has_stopped_a_replica(),
         has_the_turn: match spans_nodes {
             // Each role might get half of the GPUs that a group needs. A surge holds its own until its pods are gone.
             true => state.fallback().is_some() || health.live.replicas > health.live.desired,
-            false => may_need_a_freed_gpu(state, health),
+            false => may_stop_a_replica && may_need_a_freed_gpu(state, health),
         },
     };
     let before =
