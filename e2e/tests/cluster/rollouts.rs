@@ -223,6 +223,14 @@ fn a_full_quota_is_freed_unless_it_could_never_be_enough() {
     tenant.edit(json!({ "resources": gpus(2) }));
     assert_says(&tenant.expect("PodsRefused"), &["exceeded quota", "ResourceQuota"]);
     tenant.settle();
+    assert_eq!((tenant.pod_names(), most_unavailable(&tenant)), (serving.clone(), json!(0)));
+
+    // The quota controller can miss a pod that was just created, until its next full count.
+    let uncounted = json!({ "status": { "used": { "requests.nvidia.com/gpu": "0" } } });
+    tenant.patch("resourcequotas", "gpus/status", uncounted);
+    tenant.edit(json!({ "image": "inert:3" }));
+    tenant.expect("PodsRefused");
+    tenant.settle();
     assert_eq!((tenant.pod_names(), most_unavailable(&tenant)), (serving, json!(0)));
 }
 

@@ -142,6 +142,7 @@ pub fn short_resources(message: &str) -> BTreeSet<&str> {
 pub struct QuotaShortfall<'a> {
     /// As the quota names it, such as `requests.nvidia.com/gpu`.
     pub resource: &'a str,
+    pub used: u128,
     pub missing: u128,
 }
 
@@ -159,9 +160,9 @@ pub fn quota_shortfalls(message: &str) -> Vec<QuotaShortfall<'_>> {
     };
     let amount =
         |label, resource| list(label).find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount);
-    let shortfall = |(resource, requested): (_, u128)| QuotaShortfall {
-        resource,
-        missing: (amount(" used: ", resource) + requested).saturating_sub(amount(" limited: ", resource)),
+    let shortfall = |(resource, requested): (_, u128)| {
+        let (used, limit) = (amount(" used: ", resource), amount(" limited: ", resource));
+        QuotaShortfall { resource, used, missing: (used + requested).saturating_sub(limit) }
     };
     list(" requested: ").map(shortfall).collect()
 }

@@ -204,7 +204,7 @@ fn a_quotas_refusal_gives_what_is_missing() {
     let message = "pods \"m-x\" is forbidden: exceeded quota: q, requested: requests.cpu=500m,requests.nvidia.com/gpu=2, \
         used: requests.cpu=1,requests.nvidia.com/gpu=1, limited: requests.cpu=1,requests.nvidia.com/gpu=1";
     let missing: Vec<_> =
-        quota_shortfalls(message).iter().map(|short| (short.resource, short.missing)).collect();
-    assert_eq!(missing, [("requests.cpu", 500), ("requests.nvidia.com/gpu", 2000)]);
+        quota_shortfalls(message).iter().map(|short| (short.resource, short.used, short.missing)).collect();
+    assert_eq!(missing, [("requests.cpu", 1000, 500), ("requests.nvidia.com/gpu", 1000, 2000)]);
     assert_eq!(quota_shortfalls("violates PodSecurity"), []);
 }

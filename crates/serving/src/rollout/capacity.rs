@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, PodSpec, ResourceRequirements, Taint};
 use slipway_engine::accelerators;
 use slipway_engine::failure::{
-    Failure, Obstacle, PodFacts, Reason, Stage, quota_shortfalls, short_resources, without_names,
+    Failure, Obstacle, PodFacts, QuotaShortfall, Reason, Stage, quota_shortfalls, short_resources,
+    without_names,
 };
 
 use crate::health::Health;
@@ -40,8 +41,10 @@ pub(super) fn old_replica_is_in_the_way(
     match (failure.reason, new_pod) {
         (Reason::PodsRefused, _) if failure.obstacle == Some(Obstacle::QuotaExceeded) => {
             let shortfalls = quota_shortfalls(pods.refusal().unwrap_or_default());
-            !shortfalls.is_empty()
-                && shortfalls.iter().all(|short| counted_in_quota(old_spec, short.resource) >= short.missing)
+            // The old pod frees no more than the quota counts. That count can lag, or leave the pod out by its scope.
+            let freed =
+                |short: &QuotaShortfall<'_>| counted_in_quota(old_spec, short.resource).min(short.used);
+            !shortfalls.is_empty() && shortfalls.iter().all(|short| freed(short) >= short.missing)
         }
         (Reason::Unschedulable, Some(pod @ PodFacts { stage: Stage::Unschedulable { message, .. }, .. })) => {
             let holds_it = short_resources(message)
