@@ -300,8 +300,9 @@ impl Tenant {
         wait_for("a pod", || self.pods().into_iter().find(&holds).context("none yet")).unwrap()
     }
 
+    /// The engine of the oldest pod that has an address.
     pub(crate) fn engine(&self) -> Endpoint {
-        real_model::endpoint(&self.pods()[0]).unwrap()
+        self.pods().iter().find_map(|pod| real_model::endpoint(pod).ok()).expect("no pod has an address")
     }
 
     /// The messages of the service's Events with this reason, once there is one.
