@@ -9,8 +9,8 @@ use slipway_e2e::wait_up_to;
 use super::watched::Watched;
 use super::*;
 
-/// Four replicas may each wait for a node, drain and start, one after another.
-const WAIT_TIMEOUT: Duration = Duration::from_secs(240);
+/// Four replicas may each wait for a node, drain and start, one after another. On two busy cores each takes a minute.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(600);
 /// Marks a prefill engine's arguments.
 const PREFILL_FLAG: &str = "--seed=7";
 /// What a broken engine prints.
@@ -196,10 +196,16 @@ impl Model {
     /// Waits until the status is that of the present spec, and `holds`.
     #[track_caller]
     pub(super) fn until_status(&self, holds: impl Fn(&Value) -> bool) -> Value {
-        let is_so = |it: &Value| {
-            it["status"]["observedGeneration"] == it["metadata"]["generation"] && holds(&it["status"])
+        let attempt = || {
+            let mut object = self.tenant.get(self.plural(), NAME);
+            let status = object["status"].take();
+            ensure!(
+                status["observedGeneration"] == object["metadata"]["generation"] && holds(&status),
+                "{status}"
+            );
+            Ok(status)
         };
-        self.tenant.until(self.plural(), NAME, is_so)["status"].take()
+        wait_up_to(WAIT_TIMEOUT, "the status", attempt).unwrap()
     }
 
     /// Waits until `status.problem` has these words, and a fix.
